@@ -1,0 +1,1 @@
+"""Which optimizer, with which settings, should I train this PyTorch model with?"""

@@ -1,0 +1,3 @@
+from optadvisor.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""What is known about each optimizer, read from `knowledge/`. Imports no torch."""

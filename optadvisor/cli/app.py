@@ -1,0 +1,45 @@
+"""The `optadvisor` command: finds the subcommand and turns errors into exit codes."""
+
+import pkgutil
+import sys
+
+import typer
+
+from optadvisor.errors import AdvisorError, InputError
+
+# Named as text, so that a command imports only what it needs.
+COMMANDS = {
+    "recommend": "optadvisor.cli.recommend:recommend",
+    "guide": "optadvisor.cli.guide:guide",
+    "init": "optadvisor.cli.init:init",
+    "check": "optadvisor.cli.check:check",
+    "runs": "optadvisor.cli.runs:runs",
+    "export": "optadvisor.cli.export:export",
+    "optimizers": "optadvisor.cli.optimizers:optimizers",
+    "diagnose": "optadvisor.cli.diagnose:diagnose",
+    "bench": "optadvisor.cli.bench:bench",
+}
+HELP = """Which optimizer, with which settings, should I train this PyTorch model with?
+
+With no command, `optadvisor [TARGET]` opens the walkthrough. Try `optadvisor recommend digits`."""
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(help=HELP)(lambda: None)
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        command = pkgutil.resolve_name(COMMANDS[name])
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    try:
+        build_app(arguments)(arguments, prog_name="optadvisor")
+    except AdvisorError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

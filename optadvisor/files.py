@@ -1,0 +1,52 @@
+"""Writing files so that nothing is overwritten unasked or left half-written."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic_core import to_jsonable_python
+
+from optadvisor.errors import AdvisorError, InputError
+
+
+def home() -> Path:
+    """The folder that holds stored runs and the lab's checkpoints."""
+    return Path(os.environ.get("OPTADVISOR_HOME") or user_data_path("optadvisor")).expanduser()
+
+
+def strict_json(value: object) -> str:
+    """JSON that any parser accepts: non-finite numbers become null."""
+    lenient = json.dumps(to_jsonable_python(value, by_alias=True))
+    return json.dumps(json.loads(lenient, parse_constant=lambda _: None), indent=2)
+
+
+def check_writable(path: Path, *, force: bool) -> None:
+    """Refuse a destination now, before the work that would be lost on it."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give the name of a file.")
+        if path.exists() and not force:
+            raise InputError(f"{path} already exists. Choose another name, or pass --force to replace it.")
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Choose a folder that exists and that you can write to."
+        ) from error
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Leave either the whole new file or whatever was there before."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise AdvisorError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        draft.unlink(missing_ok=True)

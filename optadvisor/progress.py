@@ -1,0 +1,55 @@
+"""A progress bar on stderr, or in a notebook's cell."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress
+from rich.console import Console
+
+from optadvisor.events import Event, Listener, Progress
+from optadvisor.wording import duration
+
+SECONDS_BETWEEN_LOG_LINES = 15
+
+
+def _time_left(event: Progress) -> str:
+    return "" if event.seconds_left is None else f"about {duration(event.seconds_left)} left"
+
+
+@contextmanager
+def progress_bar() -> Iterator[Listener]:
+    """Yield a listener that draws `Progress` events: as a bar, or as a few lines where stderr is a log."""
+    console = Console(stderr=True, markup=False, highlight=False)
+    if not (console.is_terminal or console.is_jupyter):
+        yield _log_lines(console)
+        return
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.fields[left]}"),
+    )
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Starting", total=1, left="")
+
+        def draw(event: Event) -> None:
+            if isinstance(event, Progress):
+                bar.update(task, description=event.stage, completed=event.done, left=_time_left(event))
+
+        yield draw
+
+
+def _log_lines(console: Console) -> Listener:
+    stage, printed_at = "", 0.0
+
+    def log(event: Event) -> None:
+        nonlocal stage, printed_at
+        if not isinstance(event, Progress):
+            return
+        if event.stage != stage or time.monotonic() - printed_at > SECONDS_BETWEEN_LOG_LINES:
+            stage, printed_at = event.stage, time.monotonic()
+            console.print(f"{event.done:4.0%} {stage}  {_time_left(event)}".rstrip(), soft_wrap=True)
+
+    return log
