@@ -18,7 +18,7 @@ class SearchRange(Record):
 
 
 class Hyperparameter(Record):
-    default: Any  # the class's own default
+    default: Any = None  # the class's own default; TOML leaves out None
     meaning: str
     search: tuple[SearchRange, ...] = ()
 

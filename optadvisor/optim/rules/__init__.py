@@ -1,0 +1,1 @@
+"""The update rules, a family to a module. In each, `w` is a weight, `g` its gradient, `h` the settings."""
