@@ -1,0 +1,88 @@
+"""`optadvisor guide`, and the guide's flags for other commands."""
+
+import shlex
+import shutil
+import textwrap
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from optadvisor.catalog.cards import card
+from optadvisor.cli.options import Json
+from optadvisor.files import strict_json
+from optadvisor.guide.answers import Answers, RegimeName, TuningName
+from optadvisor.guide.content import Note
+from optadvisor.guide.tree import Guidance, consult
+
+Regime = Annotated[
+    RegimeName | None,
+    typer.Option(case_sensitive=False, help="Ordinary mini-batches, very large ones, or sparse features."),
+]
+Tuning = Annotated[
+    TuningName | None,
+    typer.Option(case_sensitive=False, help="How much hyperparameter search you can afford."),
+]
+Unstable = Annotated[bool, typer.Option("--unstable", help="The loss swings, spikes or blows up.")]
+Tradeoff = Annotated[bool, typer.Option("--tradeoff", help="You want a dial between speed and stability.")]
+LastPoints = Annotated[bool, typer.Option("--last-points", help="The last points of test accuracy matter.")]
+NoGradients = Annotated[bool, typer.Option("--no-gradients", help="The objective has no gradients.")]
+FineTuning = Annotated[bool, typer.Option("--fine-tuning", help="You start from pretrained weights.")]
+
+
+def guide(
+    regime: Regime = None,
+    tuning: Tuning = None,
+    unstable: Unstable = False,
+    tradeoff: Tradeoff = False,
+    last_points: LastPoints = False,
+    no_gradients: NoGradients = False,
+    fine_tuning: FineTuning = False,
+    as_json: Json = False,
+) -> None:
+    """Shortlist optimizers from a few answers, without training."""
+    answers = Answers(
+        regime=regime,
+        tuning=tuning,
+        unstable=unstable,
+        tradeoff=tradeoff,
+        last_points=last_points,
+        no_gradients=no_gradients,
+        fine_tuning=fine_tuning,
+    )
+    guidance = consult(answers)
+    if as_json:
+        print(strict_json({"answers": answers, **guidance.model_dump()}))
+    elif not guidance.in_scope:
+        print_wrapped(guidance.remedies[0].cited)
+    else:
+        print(f"Start with {card(guidance.shortlist[0]).name}.")
+        print_shortlist("Shortlist, best first", guidance)
+        print_notes("Also", guidance.remedies)
+        print_notes("Sanity checks", guidance.sanity_checks)
+        print_next_step("These are rules of thumb. To measure on your own model", answers)
+
+
+def print_wrapped(text: str, lead: str = "") -> None:
+    width = min(max(shutil.get_terminal_size().columns, 40), 100)
+    print(textwrap.fill(text, width, initial_indent=lead, subsequent_indent=" " * len(lead)))
+
+
+def print_shortlist(heading: str, guidance: Guidance) -> None:
+    print(f"\n{heading}:")
+    for place, name in enumerate(guidance.shortlist, 1):
+        said = [reason.cited for reason in guidance.reasons if reason.optimizer == name]
+        print_wrapped(
+            " ".join([f"{card(name).name}:", *said, guidance.cautions.get(name, "")]), f"{place:3}. "
+        )
+
+
+def print_notes(heading: str, notes: Sequence[Note]) -> None:
+    if notes:
+        print(f"\n{heading}:")
+    for note in notes:
+        print_wrapped(note.cited, "  - ")
+
+
+def print_next_step(invitation: str, answers: Answers) -> None:
+    print(f"\n{invitation}:\n  {shlex.join(['optadvisor', 'recommend', 'model.py', *answers.as_flags()])}")

@@ -1,0 +1,1 @@
+"""What loss curves show: AUC and behaviour. Pure functions, without torch."""

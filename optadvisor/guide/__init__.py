@@ -1,0 +1,1 @@
+"""The survey's decision guide: questions in, a shortlist with reasons out."""
