@@ -7,3 +7,7 @@ class AdvisorError(Exception):
 
 class InputError(AdvisorError):
     """The input is at fault. The message names the cause and the remedy. Commands exit with 2."""
+
+
+class Stopped(AdvisorError):
+    """The work was ended early on request, or because its time ran out."""

@@ -1,0 +1,46 @@
+"""From `--device` and `--cluster` to an executor."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from optadvisor.errors import InputError
+from optadvisor.execution.interface import Executor
+from optadvisor.execution.local import LocalExecutor
+
+MOST_WORKERS = 16
+STARTED_AT_ONCE = 4
+
+
+def parse_devices(text: str | None) -> list[str]:
+    """The devices named by `--device`. "auto" is settled by the worker, which has torch."""
+    devices = [name.strip().lower() for name in (text or "auto").split(",")]
+    for name in devices:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", name):
+            raise InputError(
+                f"{name!r} is not a device. Use cpu, mps, cuda, or a list such as cuda:0,cuda:1."
+            )
+    if len({name.partition(":")[0] for name in devices}) > 1:
+        raise InputError(f"The devices in {text!r} differ in kind, so their curves would not be comparable.")
+    return devices
+
+
+def usable_cores() -> int:
+    """Physical cores that this process may use. A second thread on a core adds little to torch."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed, MOST_WORKERS)
+
+
+def open_executor(
+    device: str | None, cluster: str | None = None, log: Path = Path(os.devnull), preload: Sequence[str] = ()
+) -> Executor:
+    """A worker for each core or each named GPU. Under "auto", lower `slots` to 1 if that proves a GPU."""
+    devices = parse_devices(device)
+    if devices in (["auto"], ["cpu"]):
+        devices *= usable_cores()
+    executor = LocalExecutor(devices, log, preload)
+    executor.start(STARTED_AT_ONCE)
+    return executor

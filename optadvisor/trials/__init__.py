@@ -1,0 +1,4 @@
+"""A trial becomes a curve.
+
+`values` and `recipe` import no torch. The rest runs in a worker.
+"""
