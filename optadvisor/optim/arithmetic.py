@@ -26,11 +26,13 @@ def added(x: Tensor, y: Tensor, scale: Number, out: Tensor | None = None) -> Ten
     return torch.add(x, y, alpha=scale, out=out)
 
 
-def add_ratio_(x: Tensor, numerator: Tensor, scratch: Tensor, scale: Number) -> Tensor:
-    """x += scale × numerator / scratch, which may be overwritten."""
+def add_ratio_(
+    x: Tensor, above: Tensor, below: Tensor, scale: Number, scratch: Tensor | None = None
+) -> Tensor:
+    """x += scale × above / below. It may overwrite `scratch`, or else `below`."""
     if isinstance(scale, Tensor):
-        return x.addcmul_(torch.div(numerator, scratch, out=scratch), scale)
-    return x.addcdiv_(numerator, scratch, value=scale)
+        return x.addcmul_(torch.div(above, below, out=below if scratch is None else scratch), scale)
+    return x.addcdiv_(above, below, value=scale)
 
 
 def average_(mean: Tensor, x: Tensor, beta: Number) -> Tensor:

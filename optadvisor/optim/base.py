@@ -49,6 +49,11 @@ class RuleOptimizer(torch.optim.Optimizer):
     def check(cls, group: Group) -> None:
         """Raise ValueError for settings that this rule in particular cannot honour."""
 
+    @staticmethod
+    def fits(value: object, default: tuple[Any, ...]) -> bool:
+        """Whether a setting has the form of its default, which is a tuple."""
+        return isinstance(value, tuple) and len(value) == len(default)
+
     @classmethod
     def is_elementwise(cls, group_options: Group) -> bool:
         """Whether the group's update treats each element alone, so that it may be one flat tensor."""
@@ -67,6 +72,9 @@ class RuleOptimizer(torch.optim.Optimizer):
             value = group.get(name, default)
             group[name] = tuple(value) if isinstance(value, list) else value
         check_options(cls.__name__, group, defaults)
+        for name, default in cls.default_settings().items():
+            if isinstance(default, tuple) and not cls.fits(group[name], default):
+                raise ValueError(f"{cls.__name__}'s {name} must be {len(default)} numbers.")
         cls.check(group)
         rate = group["lr"]
         group["base_lr"] = rate.clone() if isinstance(rate, Tensor) else rate

@@ -53,6 +53,11 @@ def check_options(optimizer: str, group: Group, defaults: Group) -> None:
                 _check_range(optimizer, name, [element])
 
 
+def require_positive(what: str, value: float | Tensor) -> None:
+    if (value.min() if isinstance(value, Tensor) else value) <= 0:
+        raise ValueError(f"{what} must be above 0.")
+
+
 def _check_range(optimizer: str, name: str, values: Collection[float]) -> None:
     for value in values:
         if not math.isfinite(value):

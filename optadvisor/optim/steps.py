@@ -50,7 +50,7 @@ def accumulate_(velocity: Tensor, g: Tensor, momentum: Number) -> Tensor:
 
 def velocity(g: Tensor, state: State, h: Settings) -> Tensor:
     """Heavy-ball momentum as torch keeps it: the first gradient is not dampened."""
-    dampened = g if is_zero(h.dampening) or state["step"] == 1 else g * (1 - h.dampening)
+    dampened = g if is_zero(h.dampening) or state["step"] == 1 else g * (1 - h.dampening * (h.momentum > 0))
     return accumulate_(buffer(state, "momentum_buffer", g), dampened, h.momentum)
 
 

@@ -1,13 +1,23 @@
 """Adam, and the variants that change its moments. m̂ and v̂ are the debiased moments."""
 
+import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
+from optadvisor.optim.arithmetic import (
+    add_,
+    add_ratio_,
+    added,
+    average_,
+)
 from optadvisor.optim.base import Betas, RuleOptimizer, State
 from optadvisor.optim.settings import Settings
 from optadvisor.optim.steps import (
+    adam_denominator,
     adam_step_,
+    bias,
     buffer,
+    first_moment,
     moments,
     shrink_,
     with_decay,
@@ -58,3 +68,167 @@ class AdamW(Adam):
     def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:
         shrink_(w, h)
         cls.descend(w, g, state, h)
+
+
+class AMSGrad(Adam):
+    """Adam with the largest v so far in place of v."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-3,
+        betas: Betas = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        amsgrad: bool = True,
+    ) -> None:
+        RuleOptimizer.__init__(self, params, locals())
+
+
+class AdaMax(RuleOptimizer):
+    """u = max(β2 × u, |g| + eps);  w −= lr × m̂ / u"""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 2e-3,
+        betas: Betas = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(params, locals())
+
+    @classmethod
+    def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:
+        g = with_decay(g, w, h)
+        scratch = g.abs().add_(h.eps)
+        peak = buffer(state, "exp_inf", w).mul_(h.betas[1]).clamp_(min=scratch)
+        m = first_moment(g, state, h.betas[0])
+        add_ratio_(w, m, peak, h.lr / -bias(h.betas[0], state), scratch)
+
+
+class NAdam(RuleOptimizer):
+    """Adam with Nesterov's look-ahead, and a momentum that rises from β1 / 2 to β1."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 2e-3,
+        betas: Betas = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        momentum_decay: float = 4e-3,
+    ) -> None:
+        super().__init__(params, locals())
+
+    @classmethod
+    def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:
+        g = with_decay(g, w, h)
+        m, v = moments(g, state, h)
+        now, coming = (
+            h.betas[0] * (1 - 0.5 * 0.96 ** ((state["step"] + ahead) * h.momentum_decay)) for ahead in (0, 1)
+        )
+        product = state["mu_product"] = now * state.get("mu_product", 1.0)
+        of_g, of_m = (1 - now) / (1 - product), coming / (1 - product * coming)
+        root = bias(h.betas[1], state) ** 0.5
+        add_ratio_(w, added(g, m, of_m / of_g), v.sqrt().add_(h.eps * root), h.lr * -(of_g * root))
+
+
+class RAdam(RuleOptimizer):
+    """Momentum SGD until v rests on enough gradients (ρ > 5), then Adam with a rate that rises to lr."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-3,
+        betas: Betas = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(params, locals())
+
+    @classmethod
+    def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:
+        m, v = moments(with_decay(g, w, h), state, h)
+        beta2, step = h.betas[1], state["step"]
+        limit = 2 / (1 - beta2) - 1
+        rho = limit - 2 * step * beta2**step / bias(beta2, state)
+        early, early_correction = rho <= 5, 1 / bias(h.betas[0], state)
+        if early is True:
+            add_(w, m, h.lr * -early_correction)
+            return
+        denominator, correction = adam_denominator(v, state, h, h.eps, raw_eps=True)
+        correction = correction * ((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho)) ** 0.5
+        if isinstance(early, Tensor):
+            denominator.masked_fill_(early, 1)
+            correction = torch.where(early, early_correction, correction)
+        add_ratio_(w, m, denominator, h.lr * -correction)
+
+
+class DiffGrad(RuleOptimizer):
+    """Adam's step times sigmoid(|g − the previous g|), which halves it where the gradient is steady."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-3,
+        betas: Betas = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(params, locals())
+
+    @classmethod
+    def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:
+        g = with_decay(g, w, h)
+        m, v = moments(g, state, h)
+        previous = buffer(state, "previous_grad", w)
+        adam_step_(w, previous.sub_(g).abs_().sigmoid_().mul_(m), v, state, h, h.eps, raw_eps=True)
+        previous.copy_(g)
+
+
+class Yogi(RuleOptimizer):
+    """Adam with v −= (1 − β2) × sign(v − g²) × g², so that v falls slowly when gradients vanish."""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-2,
+        betas: Betas = (0.9, 0.999),
+        eps: float = 1e-3,
+        initial_accumulator: float = 1e-6,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(params, locals())
+
+    @classmethod
+    def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:
+        g = with_decay(g, w, h)
+        m = average_(buffer(state, "exp_avg", w, h.initial_accumulator), g, h.betas[0])
+        v, square = buffer(state, "exp_avg_sq", w, h.initial_accumulator), g * g
+        add_(v, square.mul_((v - square).sign_()), h.betas[1] - 1)
+        adam_step_(w, m, v, state, h, h.eps)
+
+
+class QHAdam(RuleOptimizer):
+    """w −= lr × (ν1 × m̂ + (1 − ν1) × g) / (√(ν2 × v̂ + (1 − ν2) × g²) + eps)"""
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-3,
+        betas: Betas = (0.9, 0.999),
+        nus: tuple[float, float] = (1.0, 1.0),
+        weight_decay: float = 0.0,
+        eps: float = 1e-8,
+    ) -> None:
+        super().__init__(params, locals())
+
+    @classmethod
+    def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:
+        g = with_decay(g, w, h)
+        square = g * g
+        # These weights keep the moments debiased.
+        m = buffer(state, "exp_avg", w).lerp_(g, (1 - h.betas[0]) / bias(h.betas[0], state))
+        v = buffer(state, "exp_avg_sq", w).lerp_(square, (1 - h.betas[1]) / bias(h.betas[1], state))
+        add_ratio_(w, g.lerp(m, h.nus[0]), square.lerp_(v, h.nus[1]).sqrt_().add_(h.eps), -h.lr)

@@ -14,7 +14,7 @@ from optadvisor.optim.arithmetic import (
     smaller,
 )
 from optadvisor.optim.base import Betas, RuleOptimizer, State
-from optadvisor.optim.settings import Group, Settings
+from optadvisor.optim.settings import Group, Settings, require_positive
 from optadvisor.optim.steps import (
     bias,
     buffer,
@@ -45,8 +45,7 @@ class ScheduleFreeAdamW(RuleOptimizer):
 
     @classmethod
     def check(cls, group: Group) -> None:
-        if (torch.as_tensor(group["betas"][0]) == 0).any():
-            raise ValueError("ScheduleFreeAdamW needs betas[0] above 0 to recover its average.")
+        require_positive("ScheduleFreeAdamW's first beta", group["betas"][0])
 
     @classmethod
     def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:

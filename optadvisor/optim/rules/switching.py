@@ -1,0 +1,129 @@
+"""Rules that begin as Adam and end as momentum SGD."""
+
+import math
+from collections.abc import Iterable
+from functools import reduce
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import ParamsT
+
+from optadvisor.optim.arithmetic import (
+    add_,
+    dot,
+    larger,
+    norm,
+    ratio_or_one,
+)
+from optadvisor.optim.base import Betas, RuleOptimizer, State, Update
+from optadvisor.optim.settings import Group, Settings
+from optadvisor.optim.steps import (
+    accumulate_,
+    adam_denominator,
+    adam_direction,
+    buffer,
+    first_moment,
+    second_moment,
+    shrink_,
+    with_decay,
+)
+from optadvisor.optim.whole_model import WholeModel
+
+# The RMS of Adam's direction on pure noise is about this, so a tensor that was briefly still is not frozen.
+LEAST_STEP_LIMIT = 0.2
+
+
+class SWATS(RuleOptimizer):
+    """Adam, until the SGD rate that matches its step settles; then momentum SGD at that rate.
+
+    One test covers the whole model. A scheduler scales both phases, and groups keep their relative rates.
+    """
+
+    elementwise = False
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-3,
+        betas: Betas = (0.9, 0.999),
+        eps: float = 1e-9,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(params, locals())
+
+    @classmethod
+    def update_all(cls, updates: Iterable[Update], groups: list[Group]) -> None:
+        whole: WholeModel | None = None
+        for w, g, state, h in updates:
+            if whole is None:
+                whole = WholeModel(groups, w, h.lanes, estimate=0.0, gain=0.0, keep_momentum=1.0)
+                square, overlap = whole.zero(), whole.zero()
+            beta1, gain = h.betas[0], whole.against("gain", w)  # SGD's rate over lr; 0 until the switch
+            g = with_decay(g, w, h)
+            sums = accumulate_(
+                buffer(state, "momentum_buffer", w), g, whole.against("keep_momentum", w) * beta1
+            )
+            direction, correction = adam_denominator(
+                second_moment(g, state, h.betas[1]), state, h, h.eps, raw_eps=True
+            )
+            torch.div(sums, direction, out=direction)
+            correction = correction * (1 - beta1)
+            whole.add_(square, dot(direction, direction, h.lanes) * (h.base_lr * correction**2))
+            whole.add_(overlap, dot(direction, g, h.lanes) * (h.base_lr * correction))
+            add_(w, direction, (gain == 0).to(gain.dtype) * (h.lr * -correction))
+            add_(w, sums, gain * (h.lr * (beta1 - 1)))
+        if whole is not None:
+            cls._test_switch(whole, square, overlap, groups)
+
+    @staticmethod
+    def _test_switch(whole: WholeModel, square: Tensor, overlap: Tensor, groups: list[Group]) -> None:
+        beta2, step = whole.setting(groups[0]["betas"][1]), groups[0]["run_step"]
+        top_rate = reduce(larger, (whole.setting(group["base_lr"]) for group in groups))
+        gain, moved = square / overlap, overlap != 0
+        whole["estimate"] = torch.where(moved, gain.lerp(whole["estimate"], beta2), whole["estimate"])
+        settled = whole["estimate"] / (1 - beta2**step)
+        tolerance = 1e-8 / top_rate + whole.setting(groups[0]["eps"]) * gain.abs()
+        switch = (
+            moved & (whole["gain"] == 0) & (settled > 0) & ((settled - gain).abs() <= tolerance) & (step > 1)
+        )
+        whole["gain"] = torch.where(switch, settled, whole["gain"])
+        whole["keep_momentum"] = (~switch).to(gain.dtype)
+
+
+class AdamWToNAG(RuleOptimizer):
+    """AdamW for `switch_step` steps, then Nesterov SGD with the same momentum buffer and decay.
+
+    Each tensor's SGD rate is set so that its step keeps the length of AdamW's last one. Longer steps are
+    clipped, because one rate for a whole tensor can be too high for its sharpest direction.
+    """
+
+    elementwise = False
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-3,
+        betas: Betas = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        switch_step: int = 1000,
+        momentum: float = 0.9,
+    ) -> None:
+        super().__init__(params, locals())
+
+    @classmethod
+    def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:
+        shrink_(w, h)
+        if "gain" in state:
+            direction = g.lerp(first_moment(g, state, h.momentum), h.momentum)
+            add_(
+                w, direction, torch.minimum(state["gain"], state["limit"] / norm(direction, h.lanes)) * -h.lr
+            )
+            return
+        direction, correction = adam_direction(g, state, h)
+        add_(w, direction, h.lr * -correction)
+        if h.run_step >= h.switch_step:
+            length = norm(direction, h.lanes).mul_(correction)
+            state["gain"] = ratio_or_one(length, norm(g.lerp(state["exp_avg"], h.momentum), h.lanes))
+            state["limit"] = length.clamp(min=LEAST_STEP_LIMIT * math.sqrt(math.prod(w.shape[h.lanes :])))
+            del state["exp_avg_sq"]
