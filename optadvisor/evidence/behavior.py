@@ -27,6 +27,7 @@ MEANINGS: dict[Behavior, str] = {
 MIN_POINTS = 20
 AGREEMENT = 0.8  # the share of runs that must behave alike to give the set-up their class
 PACE_RATIO = 2.5  # between fast and slow runs, from which the start matters
+_CALM = ("asymptotic", "stalled")
 _LARGEST = 1e100  # losses beyond it count as infinite, which keeps their squares finite
 
 
@@ -40,10 +41,7 @@ class Finding(Record):
 class _Run:
     behavior: Behavior
     evidence: str
-    start: float = np.nan
-    end: float = np.nan
-    settled: float = np.nan
-    pace: float = np.nan
+    curve: Floats
     too_few_points: bool = False
 
 
@@ -66,18 +64,20 @@ def classify(
     others = [[] for _ in own] if peers is None else [[_as_floats(peer) for peer in some] for some in peers]
 
     runs: list[_Run] = []
-    by_length: dict[int, list[tuple[Floats, float]]] = defaultdict(list)
+    by_length: dict[int, list[tuple[Floats, list[Floats]]]] = defaultdict(list)
     for curve, its_peers in zip(own, others, strict=True):
         if len(curve) and np.isnan(curve[-1]):
             runs.append(_ended_badly(curve))
-        elif len(finite := _bridged(curve)) < MIN_POINTS:
-            runs.append(_too_short(finite))
+        elif len(curve) < MIN_POINTS:
+            runs.append(_too_short(_bridged(curve)))
         else:
-            cleaned = finite if noiseless else without_shared_noise(finite, its_peers)
-            by_length[len(finite)].append((cleaned, _best_fall(its_peers)))
+            by_length[len(curve)].append((curve, its_peers))
     for group in by_length.values():
-        traits = Traits(np.stack([curve for curve, _ in group]), high_rate_share, noiseless)
-        runs += [_judge(traits, row, peers_fall) for row, (_, peers_fall) in enumerate(group)]
+        raw = cleaned = Traits([_bridged(curve) for curve, _ in group], high_rate_share, noiseless)
+        if peers is not None and not noiseless:
+            quieter = [without_shared_noise(raw.rows[row], some) for row, (_, some) in enumerate(group)]
+            cleaned = Traits(quieter, high_rate_share)
+        runs += [_judge(raw, cleaned, row, *pair) for row, pair in enumerate(group)]
     return _combine([run for run in runs if not run.too_few_points] or runs)
 
 
@@ -89,7 +89,7 @@ def _as_floats(curve: ArrayLike) -> Floats:
 
 
 def _bridged(curve: Floats) -> Floats:
-    """A run that goes on after a NaN, as under a loss scaler, has not diverged."""
+    """With NaN filled in: a run that goes on after one has not diverged."""
     known = ~np.isnan(curve)
     if known.all():
         return curve
@@ -98,30 +98,24 @@ def _bridged(curve: Floats) -> Floats:
 
 def _best_fall(peers: list[Floats]) -> float:
     """How far the peer that learned most came down."""
-    falls = [
-        peer[: max(len(peer) // 100, 1)].mean() - peer[-max(len(peer) // 10, 1) :].mean()
-        for peer in peers
-        if len(peer)
-    ]
+    falls = [peer[0] - peer[-max(len(peer) // 10, 1) :].mean() for peer in peers if len(peer)]
     return max((float(fall) for fall in falls if fall > 0), default=0.0)
 
 
 def _ended_badly(curve: Floats) -> _Run:
     known = np.flatnonzero(~np.isnan(curve))
     if not len(known):
-        return _Run("diverged", "The loss is never a finite number.")
-    last = known[-1]
-    return _Run(
-        "diverged", f"The loss is not finite after point {last + 1:,}, where it was {curve[last]:.3g}."
-    )
+        return _Run("diverged", "The loss is never a finite number.", curve)
+    evidence = f"The loss is not finite after point {known[-1] + 1:,}, where it was {curve[known[-1]]:.3g}."
+    return _Run("diverged", evidence, curve)
 
 
 def _too_short(curve: Floats) -> _Run:
     evidence = f"Too few points to judge: {len(curve)}, where {MIN_POINTS} are needed."
     if len(curve) < 2:
-        return _Run("stalled", evidence, too_few_points=True)
-    behavior: Behavior = "asymptotic" if curve[-1] < curve[0] else "stalled"
-    return _Run(behavior, f"{evidence} The loss goes {_from_to(curve[0], curve[-1])}.", too_few_points=True)
+        return _Run("stalled", evidence, curve, too_few_points=True)
+    evidence += f" The loss goes {_from_to(curve[0], curve[-1])}."
+    return _Run("asymptotic" if curve[-1] < curve[0] else "stalled", evidence, curve, too_few_points=True)
 
 
 def _from_to(start: float, end: float) -> str:
@@ -129,80 +123,95 @@ def _from_to(start: float, end: float) -> str:
     return f"from {start:.{digits}g} to {end:.{digits}g}"
 
 
-def _judge(traits: Traits, row: int, peers_fall: float) -> _Run:
-    start, end = (float(level[row] + traits.floor[row]) for level in (traits.start, traits.end))
-    course = _from_to(start, end)
-    swings, spikes = traits.swings, traits.spikes
+def _judge(raw: Traits, cleaned: Traits, row: int, curve: Floats, peers: list[Floats]) -> _Run:
+    """One curve's class, from its traits before and after the noise that its peers share is removed."""
+    course = _from_to(raw.first_loss[row], raw.final_loss[row])
+    swings, spikes, peers_fall = cleaned.swings, raw.spikes, _best_fall(peers)
+    # Whatever is left of removed noise is small beside that noise.
+    swinging = swings.found[row] and swings.size[row] > 0.3 * raw.noise[row]
+    summit = spikes.summit[row]
+    shared_height = raw.rows[row, summit] - cleaned.rows[row, summit]
     behavior: Behavior
-    if traits.blew_up[row] and not (swings.found[row] and end - start < 2 * swings.size[row]):
+    if raw.blew_up[row] and not (swinging and -raw.fall[row] < 2 * swings.size[row]):
         behavior = "diverged"
-        evidence = f"The loss goes {course} and stays up; its lowest was {traits.floor[row]:.3g}."
-    elif swings.found[row]:
+        course = _from_to(raw.rows[row, 0], curve[-1])
+        evidence = f"The loss goes {course} and stays up; its lowest was {raw.floor[row]:.3g}."
+    elif lapses := np.isnan(curve).sum():
+        behavior = "mixed"
+        evidence = f"The loss goes {course}, but is not finite at {lapses:,} of its {len(curve):,} points."
+    elif swinging:
         behavior = "oscillating"
         beat = f"about every {swings.period[row]:.0f} points" if swings.period[row] else "irregularly"
         evidence = f"The loss goes {course}, but keeps swinging by {swings.size[row]:.2g}, {beat}."
-    elif spikes.count[row]:
+    elif spikes.count[row] and shared_height < 0.5 * spikes.height[row]:
         behavior = "mixed"
         times = "once" if spikes.count[row] == 1 else f"{spikes.count[row]} times"
         evidence = (
             f"The loss goes {course}, but spikes {times}: by {spikes.height[row]:.2g} at most, "
-            f"{spikes.where[row]:.0%} of the way through."
+            f"{summit / len(curve):.0%} of the way through."
         )
-    elif not traits.learned[row]:
+    elif not (raw.learned[row] or cleaned.learned[row]):
         behavior = "stalled"
-        evidence = f"The loss stays near {end:.3g}, with noise of {traits.noise[row]:.2g}."
-    elif abs(start - end) < 0.02 * peers_fall:
+        evidence = f"The loss stays near {raw.final_loss[row]:.3g}, with noise of {raw.noise[row]:.2g}."
+    elif abs(raw.fall[row]) + raw.noise[row] < 0.02 * peers_fall:
         behavior = "stalled"
         evidence = f"The loss goes {course}, while another optimizer takes {peers_fall:.3g} off it."
     else:
         behavior = "asymptotic"
         evidence = f"The loss falls {course}, with no lasting swings or spikes beyond its noise."
-    settled, pace = traits.settling
-    return _Run(behavior, evidence, start, end, settled[row], pace[row])
+    return _Run(behavior, evidence, raw.rows[row])
 
 
 def _combine(runs: list[_Run]) -> Finding:
-    counts = Counter(run.behavior for run in runs)
-    commonest, count = counts.most_common(1)[0]
-    example = _typical([run for run in runs if run.behavior == commonest])
+    counts = Counter(sorted(run.behavior for run in runs))  # sorted, so that ties do not go by order
+    behavior, count = counts.most_common(1)[0]
+    example = _typical([run for run in runs if run.behavior == behavior])
     if len(runs) == 1 or example.too_few_points:
-        return Finding(behavior=commonest, evidence=example.evidence, too_few_points=example.too_few_points)
+        return Finding(behavior=behavior, evidence=example.evidence, too_few_points=example.too_few_points)
 
-    words = {"mixed": "spiking"}
-    tally = listed([f"{number:,} {words.get(name, name)}" for name, number in counts.most_common()])
-    tally = f"Of {len(runs):,} runs, {tally}." if len(counts) > 1 else f"All {len(runs):,} runs agree."
-    calm = [run for run in runs if run.behavior in ("asymptotic", "stalled")]
-    if counts["diverged"] > len(runs) / 2:
-        behavior = commonest
-    elif counts["diverged"] > 0.05 * len(runs) or max(count, len(calm)) < AGREEMENT * len(runs):
-        behavior = "mixed"
-        example = _typical([run for run in runs if run.behavior not in ("asymptotic", "stalled")])
-    elif len(calm) >= count and counts["asymptotic"] and (difference := _start_dependence(calm)):
+    calm = [run.curve for run in runs if run.behavior in _CALM]
+    disagree = max(count, len(calm)) < AGREEMENT * len(runs) or counts["diverged"] > 0.05 * len(runs)
+    if disagree and counts["diverged"] <= len(runs) / 2:
+        behavior, example = "mixed", _typical([run for run in runs if run.behavior not in _CALM])
+    elif behavior in _CALM and counts["asymptotic"] and (difference := _start_dependence(calm)):
         return Finding(behavior="start-dependent", evidence=f"Over {len(runs):,} runs, {difference}.")
-    else:
-        behavior = commonest
-    return Finding(behavior=behavior, evidence=f"{tally} In one: {example.evidence}")
+    shares = [f"{number:,} {name.replace('mixed', 'spiking')}" for name, number in counts.most_common()]
+    tally = (
+        f"Of {len(runs):,} runs: {listed(shares)}." if len(counts) > 1 else f"All {len(runs):,} runs agree."
+    )
+    return Finding(behavior=behavior, evidence=f"{tally} In one, {example.evidence.replace('The', 'the', 1)}")
 
 
 def _typical(runs: list[_Run]) -> _Run:
-    return sorted(runs, key=lambda run: np.nan_to_num(run.end))[len(runs) // 2]
+    return sorted(runs, key=lambda run: np.nansum(run.curve[-1:]))[len(runs) // 2]
 
 
-def _start_dependence(runs: list[_Run]) -> str | None:
-    """How calm runs differ, if by more than seeds ordinarily do."""
-    low, high = _extremes([run.end for run in runs])
-    if high - low > 0.3 * max(_extremes([run.start - run.end for run in runs])[1], 0):
+def _start_dependence(curves: list[Floats]) -> str | None:
+    """How calm runs differ over the steps that all have, if by more than seeds ordinarily do."""
+    shortest = min(map(len, curves))
+    traits = Traits([curve[:shortest] for curve in curves])
+    noise = float(np.median(traits.noise))
+    least_fall, most_fall = _extremes(traits.fall)
+    low, high = _extremes(traits.final_loss)
+    if high - low > max(0.3 * most_fall, 3 * noise, traits.zero.max()):
         return f"the final loss ranges {_from_to(low, high)}"
-    learning = [run for run in runs if run.behavior == "asymptotic"]
-    slow, fast = _extremes([run.pace for run in learning])
-    if fast > PACE_RATIO * slow and _extremes([run.settled for run in learning])[1] > 0.12:
-        return (
-            f"the fast ones close in on their final loss {fast / slow:.1f} times as quickly as the slow ones"
-        )
+
+    # From like starts, the time spent coming down is the pace.
+    if least_fall > max(most_fall / 2, 4 * noise):
+        quick, slow = _extremes(traits.descent_time)
+        if slow > max(PACE_RATIO * quick, quick + 0.05):
+            return f"coming down takes from {max(quick, 0):.1%} to {slow:.1%} of the run"
+
+    # From unlike starts, only the slope over many decades can be compared.
+    decades, time = (measure[traits.fall > 0] for measure in traits.approach)
+    if len(time) > 1 and _extremes(decades)[1] > 3 and _extremes(time)[1] > 0.1:
+        slow, quick = _extremes(decades / time)
+        if quick > PACE_RATIO * slow:
+            return f"the quick ones close in on their final loss {quick / slow:.1f} times as fast as the slow"
     return None
 
 
-def _extremes(values: list[float]) -> tuple[float, float]:
+def _extremes(values: Floats) -> tuple[float, float]:
     """The lowest and highest, leaving out a tenth at each end."""
-    ordered = sorted(values)
+    ordered = np.sort(values)
     return ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from optadvisor.evidence import rhythm
 from optadvisor.evidence.blocks import TINY, Flags, Floats, in_blocks, median, quantiles, turning_share
@@ -24,13 +25,14 @@ class Swings:
 class Spikes:
     count: Floats
     height: Floats
-    where: Floats  # the highest one's place, as a share of the run
+    summit: NDArray[np.intp]  # the highest one's point
 
 
 class Traits:
     """The measurements of finite curves of one length, a curve to a row."""
 
-    def __init__(self, rows: Floats, high_rate_share: float, noiseless: bool) -> None:
+    def __init__(self, curves: list[Floats], high_rate_share: float = 1.0, noiseless: bool = False) -> None:
+        self.rows = rows = np.stack(curves)
         self.high_rate_share, self.noiseless = high_rate_share, noiseless
         self.length = rows.shape[1]
         self.floor = rows.min(axis=1)
@@ -41,14 +43,14 @@ class Traits:
         self.width = max(self.length // 60, min(self.length // 7, 8), 2)
         self.blocks = in_blocks(self.heights, self.width)
         self.levels, self.tops = quantiles(self.blocks, 0.5, 1.0)
-        self.end = median(self.heights[:, -max(self.length // 10, 3) :])
+        self.final_loss = median(rows[:, -max(self.length // 10, 3) :])
+        self.end = np.maximum(self.final_loss - self.floor, self.zero)
 
     @cached_property
     def noise(self) -> Floats:
-        """The standard deviation of the wobble in the second half, if it were normal."""
-        late = self.heights[:, self.length // 2 :]
-        (size,) = quantiles(np.abs(np.diff(late, 2)), 0.8)
-        return size / 3.1
+        """The standard deviation of the wobble after the transient, if it were normal."""
+        (size,) = quantiles(np.abs(np.diff(self.heights[:, int(self.length * TRANSIENT) :], 2)), 0.65)
+        return size / 2.3
 
     @cached_property
     def start(self) -> Floats:
@@ -56,7 +58,11 @@ class Traits:
         first, typical = self.heights[:, 0], median(self.heights[:, : self.width])
         return np.where(np.abs(first - typical) > 4 * self.noise, first, typical)
 
-    @property
+    @cached_property
+    def first_loss(self) -> Floats:
+        return self.start + self.floor
+
+    @cached_property
     def fall(self) -> Floats:
         return self.start - self.end
 
@@ -92,7 +98,11 @@ class Traits:
             low_end - best > 6 * np.maximum(opening_noise, self.zero)
         )
         runaway = self.heights[:, -2:].min(axis=1) > 10 * self.heights[:, : self.length * 3 // 4].max(axis=1)
-        blew_up: Flags = rose | relapsed | runaway
+        # An explosion in the first steps, and then a fall that never gets back to the untrained loss.
+        lowest, lower, higher = quantiles(self.heights[:, self.length // 2 :], 0.01, 0.2, 0.95)
+        exploded = self.heights[:, : self.length // 10].max(axis=1) > 5 * higher
+        stranded = self.learned & (self.heights[:, 0] < np.where(exploded, lower, lowest))
+        blew_up: Flags = rose | relapsed | runaway | stranded
         return blew_up
 
     @cached_property
@@ -105,7 +115,7 @@ class Traits:
 
         thirds = in_blocks(window, window.shape[1] // 3)
         # How far the loss climbs back from its lowest so far: zero for any monotone curve.
-        low, high = quantiles(thirds, 0.05, 0.95)
+        (low,) = quantiles(thirds, 0.05)
         (climb,) = quantiles(thirds - np.minimum.accumulate(thirds, axis=2), 0.9)
         size = median(climb)
         lasting = (climb[:, 2] > 0.12 * climb[:, 0]) & (size > 10 * self.zero)
@@ -134,15 +144,28 @@ class Traits:
         wobble = np.maximum(band_top - band_level, 2 * self.noise[:, None])
         (jitter,) = quantiles(np.abs(np.diff(self.blocks)), 0.5)
         wobble = np.minimum(wobble, np.maximum(6 * jitter[:, 1:-1], 2 * self.noise[:, None]))
-        large = (climb > 0.1 * progress) & (climb > 3 * wobble) & (climb > 100 * self.zero[:, None])
+        large = (
+            (climb > 0.1 * progress)
+            & (climb > np.where(progress > 5 * self.noise[:, None], 3, 6) * wobble)
+            & (climb > 100 * self.zero[:, None])
+        )
         spiking = large | (peaks > 100 * band_top)
         spiking[:, : max(peaks.shape[1] // 10 - 2, 0)] = False
 
-        lone = self._lone_spikes()
-        height = np.where(spiking | lone, self.tops[:, 2:] - band_level, 0)
+        spiking |= self._lone_spikes() | self._far_above_untrained()
+        height = np.where(spiking, self.tops[:, 2:] - band_level, 0)
         spiking = height > 0
         count = spiking[:, 0] + (spiking[:, 1:] & ~spiking[:, :-1]).sum(axis=1)
-        return Spikes(count, height.max(axis=1), (height.argmax(axis=1) + 2.5) / self.levels.shape[1])
+        block = height.argmax(axis=1) + 2
+        summit = block * self.width + self.blocks[np.arange(len(block)), block].argmax(axis=1)
+        return Spikes(count, height.max(axis=1), summit + self.length % self.width)
+
+    def _far_above_untrained(self) -> Flags:
+        """Blocks with losses that dwarf all the progress made, if there are several."""
+        progress = self.heights[:, 0] - self.end
+        far = self.tops[:, 2:] > (self.heights[:, 0] + 8 * progress)[:, None]
+        found: Flags = far & ((far.sum(axis=1) > 1) & (progress > self.noise) & self.learned)[:, None]
+        return found
 
     def _lone_spikes(self) -> Flags:
         """Blocks with single losses that stand apart from all others: heavy tails leave no such gap."""
@@ -155,10 +178,17 @@ class Traits:
         lone: Flags = excess >= np.where(apart, ranked[:, :-1], np.inf).min(axis=1, keepdims=True)
         return lone
 
-    @cached_property
-    def settling(self) -> tuple[Floats, Floats]:
-        """When each curve reaches its final level, as a share of the run, and its pace until then,
-        in tenfold reductions of the distance left per run."""
+    @property
+    def descent_time(self) -> Floats:
+        """The area above the final level, as a share of the area that never falling would give."""
+        first_blocks = self.heights[:, : 2 * self.width].sum(axis=1)
+        area = first_blocks + self.levels[:, 2:].mean(axis=1) * (self.length - 2 * self.width)
+        share: Floats = (area / self.length - self.end) / np.maximum(self.fall, self.zero)
+        return share
+
+    @property
+    def approach(self) -> tuple[Floats, Floats]:
+        """By how many decades the distance to the final level shrinks, and over what share of the run."""
         left = np.minimum.accumulate(np.column_stack([self.start, self.levels]), axis=1) - self.end[:, None]
         count, rows = self.levels.shape[1], np.arange(len(left))
         near = np.maximum.reduce([left[:, count * 4 // 5], self.noise, 10 * self.zero])
@@ -168,4 +198,4 @@ class Traits:
         before, after = np.maximum(left[rows, arrival - 1], near), np.maximum(left[rows, arrival], near / 100)
         overshoot = np.log(near / after) / np.maximum(np.log(before / after), TINY)
         time = np.maximum(arrival - np.clip(overshoot, 0, 1) - begin, 0.5) / count
-        return arrival / count, np.log10(np.maximum(left[rows, begin] / near, 2)) / time
+        return np.log10(np.maximum(left[rows, begin] / near, 2)), time

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Literal, Self
 
-from pydantic import PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from optadvisor.guide.answers import Answers
 from optadvisor.record import Record
@@ -46,7 +46,7 @@ class Rule(Record):
     value: str | bool
     reasons: tuple[Reason, ...] = ()
     remedies: tuple[Note, ...] = ()
-    weights: dict[Criterion, PositiveFloat] = {}
+    weights: dict[Criterion, PositiveFloat] = Field(default_factory=dict)
     small_batches: bool = False
 
 

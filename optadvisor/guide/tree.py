@@ -16,7 +16,7 @@ class Guidance(Record):
     in_scope: bool
     shortlist: tuple[str, ...] = ()  # optimizer ids, best first
     reasons: tuple[Reason, ...] = ()  # in the shortlist's order; an optimizer may have several
-    cautions: dict[str, str] = {}  # by optimizer id
+    cautions: dict[str, str]  # by optimizer id
     remedies: tuple[Note, ...] = ()  # out of scope, the one remedy says so
     sanity_checks: tuple[Note, ...] = ()
     weights: dict[Criterion, float]  # multipliers for the ranking's tie-breakers
@@ -37,7 +37,7 @@ def consult(answers: Answers) -> Guidance:
         for criterion in get_args(Criterion)
     }
     if answers.no_gradients:
-        return Guidance(in_scope=False, remedies=(content().out_of_scope,), weights=weights)
+        return Guidance(in_scope=False, cautions={}, remedies=(content().out_of_scope,), weights=weights)
 
     reasons = _reasons_by_optimizer(rules)
     cautions = {name: FULL_BATCHES for name in reasons if card(name).capabilities.needs_full_batches}

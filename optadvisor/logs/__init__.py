@@ -1,0 +1,1 @@
+"""Reading the loss logs that training libraries write."""
