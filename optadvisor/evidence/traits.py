@@ -70,31 +70,32 @@ class Traits:
     def learned(self) -> Flags:
         """Whether some opening stretch lies above the second half by more than chance."""
         late = self.heights[:, self.length // 2 :]
-        clear = self.heights[:, :2].min(axis=1) > late.max(axis=1)
+        clear = self.heights[:, :2].min(axis=1) - self.end > 1.5 * (late.max(axis=1) - self.end) + self.zero
         clear |= self.heights[:, 0] - self.end > 3 * (late.max(axis=1) - self.end) + self.zero
         (cap,) = quantiles(self.heights, 0.98)
         capped = np.minimum(self.heights, cap[:, None])
         rest = rhythm.detrended(capped[:, self.length // 4 :])
         # Neighbours that move together, as in a smoothed log, count as fewer points.
-        width = max(self.length // 40, 1)
+        width = max(self.length // 40, 3)
         spread = np.maximum(rest.std(axis=1), in_blocks(rest, width).mean(axis=2).std(axis=1) * width**0.5)
         closing = self.length // 3
         end = capped[:, -closing:].mean(axis=1)
         for opening in {max(self.length // part, 3) for part in (3, 10, 30, 100)}:
-            chance = 4 * spread * (1 / opening + 1 / closing) ** 0.5
+            chance = (4 + 40 / self.length) * spread * (1 / opening + 1 / closing) ** 0.5
             clear |= capped[:, :opening].mean(axis=1) - end > chance + self.zero
         return clear
 
     @cached_property
     def blew_up(self) -> Flags:
-        """Ended clearly above its start, or lost nearly all of its progress for good."""
+        """Ended clearly above its start, or lost much of its progress for good."""
         (low_end,) = quantiles(self.heights[:, -max(self.length // 10, 3) :], 0.2)
         low, high = quantiles(self.heights[:, : max(self.length // 10, 5)], 0.2, 0.8)
         opening_noise = median(np.abs(np.diff(self.heights[:, : max(self.length // 10, 8)])))
         best = self.levels.min(axis=1)
         rose = low_end > np.maximum(self.start, high) + np.maximum(2 * opening_noise, high - low) + self.zero
         progress = self.start - best
-        relapsed = (low_end - best > 0.8 * progress) & (
+        recovering = self.levels[:, -1] - best < 0.8 * (self.tops[:, -3:].max(axis=1) - best) - 3 * self.noise
+        relapsed = (low_end - best > np.where(recovering, 0.8, 0.35) * progress) & (
             low_end - best > 6 * np.maximum(opening_noise, self.zero)
         )
         runaway = self.heights[:, -2:].min(axis=1) > 10 * self.heights[:, : self.length * 3 // 4].max(axis=1)
@@ -122,11 +123,12 @@ class Traits:
         matters = size > 0.1 * (low[:, 0] - low[:, 2])
 
         rising = (np.diff(window) > 0).mean(axis=1)
-        smooth = turning_share(window) < 0.33
+        turning = turning_share(window)
+        smooth = (turning < 0.33) & (turning * window.shape[1] > 7)
         not_noise = (period > 0) | smooth | self.noiseless
         bottom, middle, top = quantiles(window, 0.05, 0.5, 0.99)
         bursts = (self.spikes.count > 0) & (middle - bottom < 0.1 * (top - bottom))
-        return Swings(not_noise & lasting & matters & (rising > 0.2) & ~bursts, size, period)
+        return Swings(not_noise & lasting & matters & (np.abs(rising - 0.5) < 0.3) & ~bursts, size, period)
 
     @cached_property
     def spikes(self) -> Spikes:
@@ -144,15 +146,16 @@ class Traits:
         wobble = np.maximum(band_top - band_level, 2 * self.noise[:, None])
         (jitter,) = quantiles(np.abs(np.diff(self.blocks)), 0.5)
         wobble = np.minimum(wobble, np.maximum(6 * jitter[:, 1:-1], 2 * self.noise[:, None]))
+        clear_progress = (progress > 5 * self.noise[:, None]) & self.learned[:, None]
         large = (
             (climb > 0.1 * progress)
-            & (climb > np.where(progress > 5 * self.noise[:, None], 3, 6) * wobble)
+            & (climb > np.where(clear_progress, 3, 6) * wobble)
             & (climb > 100 * self.zero[:, None])
         )
-        spiking = large | (peaks > 100 * band_top)
+        spiking = large | (peaks > 100 * band_top) | self._lone_spikes()
         spiking[:, : max(peaks.shape[1] // 10 - 2, 0)] = False
 
-        spiking |= self._lone_spikes() | self._far_above_untrained()
+        spiking |= self._far_above_untrained()
         height = np.where(spiking, self.tops[:, 2:] - band_level, 0)
         spiking = height > 0
         count = spiking[:, 0] + (spiking[:, 1:] & ~spiking[:, :-1]).sum(axis=1)
@@ -171,10 +174,10 @@ class Traits:
         """Blocks with single losses that stand apart from all others: heavy tails leave no such gap."""
         excess = self.tops[:, 2:] - np.maximum(self.levels[:, 2:], self.levels[:, 1:-1])
         excess = np.maximum(excess, self.zero[:, None])
-        ranked = -np.sort(-excess, axis=1)[:, : max(excess.shape[1] // 3, 2)]
+        ranked = -np.sort(-excess, axis=1)[:, : max(excess.shape[1] * 2 // 3, 2)]
         gaps = ranked[:, :-1] / ranked[:, 1:]
         apart = gaps > np.where(np.arange(gaps.shape[1]) == 0, 12, 4)
-        apart &= ranked[:, :-1] > 0.3 * np.abs(self.fall)[:, None]
+        apart &= ranked[:, :-1] > np.maximum(0.3 * np.abs(self.fall), 6 * self.noise)[:, None]
         lone: Flags = excess >= np.where(apart, ranked[:, :-1], np.inf).min(axis=1, keepdims=True)
         return lone
 

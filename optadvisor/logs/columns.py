@@ -59,7 +59,8 @@ def loss_columns(table: Table, asked: str | None) -> list[str]:
         raise InputError(f"{_quoted(found)} could each be the training loss. Choose one with --column.")
     if not found:
         raise InputError(
-            f"No column is named like a training loss. It has {_quoted(list(by_metric))}. Choose one with --column."
+            f"No column is named like a training loss. It has {_quoted(list(by_metric))}. "
+            "Choose one with --column."
         )
     return by_metric[found[0]]
 
@@ -82,6 +83,7 @@ def _likeliest(points: dict[str, int]) -> list[str]:
 
 
 def _unnamed(columns: list[str]) -> list[str]:
+    columns = [name for name in columns if name != "step"]
     return columns if all(name.isdigit() for name in columns) else []
 
 

@@ -11,11 +11,11 @@ from optadvisor.logs.columns import is_familiar
 from optadvisor.logs.table import MISSING, Table
 
 SAMPLE_LINES = 200
+_SUMMARY = r"(?i)^\s*(grand )?(totals?|sum|average):?\s*$"  # a row that a spreadsheet adds below the data
 _NUMBER = re.compile(r"[-+−]?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|nan|inf)|tensor\(.*", re.IGNORECASE)
 
 
 def read_delimited(text: str) -> Table:
-    text = re.sub(r"\r\n?", "\n", text) if "\r" in text else text
     lines = text.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
     separator = _separator(lines)
     if separator == " ":
@@ -40,6 +40,9 @@ def read_delimited(text: str) -> Table:
     except pl.exceptions.PolarsError as error:
         raise InputError(f"It is not a well-formed table: {str(error).splitlines()[0][:200]}") from error
     frame.columns = names
+    closing = frame.tail(5).select(pl.any_horizontal(pl.all().str.contains(_SUMMARY))).to_series()
+    if closing.any():
+        frame = frame.head(len(frame) - len(closing) + closing.arg_true()[0])
     return Table(frame, first_line=start + 1, comma_is_decimal=separator == ";")
 
 

@@ -29,12 +29,13 @@ def _lines(text: str, as_one_document: ValueError) -> list[Any]:
     lines = text.rstrip().split("\n")
     for number, line in enumerate(lines, 1):
         try:
-            if line.strip():
+            if line and not line.isspace() and not line.startswith(("#", "//", "```")):
                 records.append(from_json(line))
         except ValueError as error:
             if not records:
                 raise InputError(f"It is not valid JSON: {as_one_document}.") from error
-            if number < len(lines):  # the last line may be half-written, while training goes on
+            # The last line may be half-written, while training goes on.
+            if number < len(lines) or line.endswith("}"):
                 raise InputError(f"Line {number} is not valid JSON: {line[:60]!r}.") from error
     return records
 

@@ -13,6 +13,7 @@ from optadvisor.wording import listed
 
 MAX_BYTES = 10**9
 _EVENTS = "*tfevents*"
+_JSON = re.compile(r'^\s*\{|\A\s*\[\s*[-\d{\["NI\]]', re.MULTILINE)
 _KNOWN_NAMES = ("metrics.csv", "trainer_state.json", _EVENTS)
 
 
@@ -34,7 +35,8 @@ def _files_in(folder: Path) -> list[Path]:
             runs = sorted({str(path.parent) for path in found})
             if len(runs) > 1:
                 raise InputError(
-                    f"It holds {len(runs)} logs, such as {listed(runs[:3])}. Name one, or the seeds of one set-up."
+                    f"It holds {len(runs)} logs, such as {listed(runs[:3])}. "
+                    "Name one, or the seeds of one set-up."
                 )
             if found:
                 return found
@@ -50,8 +52,11 @@ def _table(paths: list[Path]) -> Table:
         return read_events(paths)
     data = paths[0].read_bytes()
     text = data.decode(json.detect_encoding(data), errors="replace")
+    if not text.strip():
+        raise InputError("It holds no data.")
     if "\0" in text[:4096]:
         raise InputError(
             "It is neither text nor a TensorBoard event file. Save the log as CSV or JSON lines."
         )
-    return read_json(text) if re.match(r'\s*(\{|\[\s*[-\d{\["NI\]])', text) else read_delimited(text)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return read_json(text) if _JSON.search(text[:4096]) else read_delimited(text)

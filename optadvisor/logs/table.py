@@ -30,12 +30,14 @@ class Table:
     def numbers(self, column: str, *, whole: bool = False) -> pl.Series:
         """The column as floats, null where a cell is no number. `whole` says to expect counts."""
         plain = self.frame[column].cast(pl.Float64, strict=False)
-        if not self.frame[column].dtype == pl.String:
+        if self.frame[column].dtype != pl.String:
             return plain
         if plain.null_count() == self.frame[column].null_count() and not whole:
             return plain
         cells = self.text(column).str.replace(r"^tensor\(\[?([^,\])]+).*", "$1")
-        cells = cells.str.replace_all(r"[\s'’]", "").str.replace("−", "-").str.replace(r"^\((.*)\)$", "-$1")
+        cells = (
+            cells.str.replace_all(r"[\s'\u2019]", "").str.replace("−", "-").str.replace(r"^\((.*)\)$", "-$1")
+        )
         if whole and (cells.str.contains(r"^\d{1,3}$").any() or cells.str.contains(",").any()):
             grouped = cells.str.contains(r"^[1-9]\d{0,2}([.,]\d{3})+$").fill_null(False)
             # 0,000 beside 1,000 shows that the digits are decimals.
@@ -56,8 +58,8 @@ class Table:
             return False
         place = self.place(int(cells.index_of(with_comma[0]) or 0))
         raise InputError(
-            f"{place}: the comma in {with_comma[0]!r}, in column {column!r}, could mark decimals or thousands. "
-            "Save the numbers with a decimal point and no grouping."
+            f"{place}: the comma in {with_comma[0]!r}, in column {column!r}, could mark decimals or "
+            "thousands. Save the numbers with a decimal point and no grouping."
         )
 
 

@@ -56,6 +56,8 @@ def test_a_folder_of_several_runs_is_not_taken_for_seeds(tmp_path):
         "step,loss\n1000,-0.5\n500,1.25\n0,2.5\n",
         "step,loss\n0,2.5\n500,9\n700,9\n500,1.25\n1000,-0.5\n",
         'step,loss\n0,tensor(2.5)\n500,"tensor(1.25, grad_fn=<MeanBackward0>)"\n1000,tensor(-0.5)\n',
+        "day,step,loss\nMon,0,2.5\nMon,500,1.25\nTue,1000,-0.5\nTotal,1500,3.25\n",
+        '# run 1\r{"step":0,"loss":2.5}\r{"step":500,"loss":1.25}\r{"step":1000,"loss":-0.5}\r',
         "0,2.5\n500,1.25\n1000,-0.5\n",
         "Wall time,Step,Value\n17.1,0,2.5\n17.2,500,1.25\n17.3,1000,-0.5\n",
         "key,value,step\nloss,2.5,0\nlr,1,0\nloss,1.25,500\nloss,-0.5,1000\n",
@@ -101,7 +103,8 @@ def test_blank_is_missing_and_nan_is_evidence(read):
 @pytest.mark.parametrize(
     "text",
     [
-        '"Step","a - loss","a - loss__MIN","a - loss__MAX","b - loss"\n"0","4","0","9","3"\n"1","2","0","9",""\n',
+        '"Step","a - loss","a - loss__MIN","a - loss__MAX","b - loss"\n'
+        '"0","4","0","9","3"\n"1","2","0","9",""\n',
         "seed,step,loss\na,0,4\nb,0,3\na,1,2\n",
     ],
 )
