@@ -11,8 +11,8 @@ MIN_SHARE_OF_ECHO = 0.7
 
 def detrended(rows: Floats) -> Floats:
     """Less the best cubic: stiff enough to leave a few slow swings alone."""
-    basis, _ = np.linalg.qr(np.vander(np.linspace(-1, 1, rows.shape[1]), 4))
-    rest: Floats = rows - (rows @ basis) @ basis.T
+    basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, rows.shape[1]), 3)
+    rest: Floats = rows - (rows @ basis) @ np.linalg.inv(basis.T @ basis) @ basis.T
     return rest
 
 

@@ -60,11 +60,11 @@ class Traits:
 
     @cached_property
     def first_loss(self) -> Floats:
-        return self.start + self.floor
+        return np.asarray(self.start + self.floor)
 
     @cached_property
     def fall(self) -> Floats:
-        return self.start - self.end
+        return np.asarray(self.start - self.end)
 
     @cached_property
     def learned(self) -> Flags:
@@ -83,7 +83,7 @@ class Traits:
         for opening in {max(self.length // part, 3) for part in (3, 10, 30, 100)}:
             chance = (4 + 40 / self.length) * spread * (1 / opening + 1 / closing) ** 0.5
             clear |= capped[:, :opening].mean(axis=1) - end > chance + self.zero
-        return clear
+        return np.asarray(clear)
 
     @cached_property
     def blew_up(self) -> Flags:

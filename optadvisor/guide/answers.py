@@ -21,7 +21,7 @@ class Answers(Record):
 
     def as_flags(self) -> list[str]:
         """The command-line arguments that give these answers."""
-        flags = []
+        flags: list[str] = []
         for field, value in self.model_dump(exclude_defaults=True).items():
             flag = f"--{field.replace('_', '-')}"
             flags += [flag] if value is True else [flag, value]

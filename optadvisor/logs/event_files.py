@@ -20,10 +20,12 @@ def read_events(paths: list[Path]) -> Table:
     rows: list[dict[str, Any]] = []
     for path in paths:
         for event in _events(path):
-            for value in event.summary.value:
+            step = event.step
+            # Slicing is quicker than protobuf's iterator.
+            for value in event.summary.value[:]:
                 if (number := _scalar(value)) is not None:
-                    if not rows or rows[-1]["_step"] != event.step or value.tag in rows[-1]:
-                        rows.append({"_step": event.step})
+                    if not rows or rows[-1]["_step"] != step or value.tag in rows[-1]:
+                        rows.append({"_step": step})
                     rows[-1][value.tag] = number
     return from_records(rows)
 

@@ -29,11 +29,11 @@ class Table:
 
     def numbers(self, column: str, *, whole: bool = False) -> pl.Series:
         """The column as floats, null where a cell is no number. `whole` says to expect counts."""
-        plain = self.frame[column].cast(pl.Float64, strict=False)
         if self.frame[column].dtype != pl.String:
-            return plain
-        if plain.null_count() == self.frame[column].null_count() and not whole:
-            return plain
+            return self.frame[column]
+        plain = self.frame[column].cast(pl.Int64 if whole else pl.Float64, strict=False)
+        if plain.null_count() == self.frame[column].null_count():
+            return plain.cast(pl.Float64)
         cells = self.text(column).str.replace(r"^tensor\(\[?([^,\])]+).*", "$1")
         cells = (
             cells.str.replace_all(r"[\s'\u2019]", "").str.replace("−", "-").str.replace(r"^\((.*)\)$", "-$1")
