@@ -41,7 +41,7 @@ class LossPlot:
         columns, rows = max(width - _LABEL_WIDTH - 1, 4), max(self.height - 2, 2)
         first, last = min(line.steps[0] for line in drawn), max(line.last_step for line in drawn)
         traces = [self._trace(line, first, last, 2 * columns) for line in drawn]
-        low, high = _range([losses for _, losses in traces])
+        low, high = _range([losses for _, losses in traces], headroom=1.5 if self.smooth else 1000)
         logarithmic = low > 0 and high > 100 * low
         scaled = np.log10 if logarithmic else np.asarray
 
@@ -99,12 +99,12 @@ def loss_plot(
     return LossPlot(lines, width, height, smooth)
 
 
-def _range(traces: list[Floats]) -> tuple[float, float]:
+def _range(traces: list[Floats], headroom: float) -> tuple[float, float]:
     """A curve that explodes runs along the top edge, instead of flattening everything else."""
     low, high = min(trace.min() for trace in traces), max(trace.max() for trace in traces)
     start = max(trace[0] for trace in traces)
     if start > low:
-        high = min(high, low + 1000 * (start - low))
+        high = min(high, low + headroom * (start - low))
     margin = 0 if high - low > 1e-12 * abs(low) else max(abs(low) / 10, 1e-3)
     return low - margin, high + margin
 
