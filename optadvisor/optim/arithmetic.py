@@ -70,7 +70,7 @@ def ratio_or_one(numerator: Tensor, denominator: Tensor) -> Tensor:
 
 def larger(a: Number, b: Number) -> Number:
     if isinstance(a, Tensor):
-        return a.clamp(min=b)  # type: ignore[arg-type]
+        return a.clamp(min=b)
     return larger(b, a) if isinstance(b, Tensor) else max(a, b)
 
 

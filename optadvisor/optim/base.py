@@ -99,7 +99,7 @@ class RuleOptimizer(torch.optim.Optimizer):
                 for w, g in zip(group["params"], remaining, strict=False):
                     if g is None:
                         continue
-                    kind = (w.ndim, w.dtype) if lanes else None
+                    kind = (w.ndim, w.dtype, w.device) if lanes else w.device
                     if kind not in settings:
                         settings[kind] = cls.settings_for(group, w, lanes, run_step)
                     state = states[w]

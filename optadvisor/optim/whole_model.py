@@ -14,7 +14,8 @@ class WholeModel:
         self._zero = w.new_zeros(w.shape[:lanes], dtype=torch.promote_types(w.dtype, torch.float32))
         # A new dict each step, since a loaded or saved `state_dict` may still hold the old one.
         kept = starts | groups[0].get("whole_model", {})
-        self._values = groups[0]["whole_model"] = {name: self.setting(value) for name, value in kept.items()}
+        self._values = {name: self.setting(value) for name, value in kept.items()}
+        groups[0]["whole_model"] = self._values
 
     def __getitem__(self, name: str) -> Tensor:
         return self._values[name]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from unittest import mock
 
 import prodigyopt
 import pytorch_optimizer
@@ -38,6 +39,16 @@ def schedule_free(params, **settings):
     return optimizer
 
 
+class MuonWithoutBfloat16(torch.optim.Muon):
+    """torch's Muon, kept in the weights' type on a CPU, where bfloat16 is inexact and mostly very slow."""
+
+    def step(self):
+        with mock.patch.object(
+            torch.Tensor, "bfloat16", lambda x: x.to(torch.bfloat16) if x.is_cuda else x.clone()
+        ):
+            return super().step()
+
+
 @dataclass(frozen=True)
 class Row:
     oracle: Callable
@@ -46,6 +57,8 @@ class Row:
     gradients: Callable = noisy
     shapes: tuple = ((4, 3), (5,), (3, 2, 2, 2), ())  # what the oracle takes
     tolerance: float = 1e-9
+    untimed_steps: int = 1  # before the step that the benchmark should time
+    cycle: int = 1  # steps that the benchmark times together, because one of them costs more
     whole_model: bool = False  # one tensor's step depends on the others'
 
 
@@ -76,7 +89,7 @@ TABLE = {
     "amsgrad": Row(partial(torch.optim.Adam, amsgrad=True), ADAM),
     "adamax": Row(torch.optim.Adamax, ADAM),
     "nadam": Row(torch.optim.NAdam, ADAM | {"momentum_decay": 0.5}),
-    "radam": Row(torch.optim.RAdam, ADAM),
+    "radam": Row(torch.optim.RAdam, ADAM, untimed_steps=5),
     "diffgrad": Row(torch_optimizer.DiffGrad, ADAM),
     "yogi": Row(torch_optimizer.Yogi, ADAM),
     "qhadam": Row(torch_optimizer.QHAdam, ADAM | {"nus": (0.7, 0.8)}),
@@ -107,13 +120,12 @@ TABLE = {
         whole_model=True,
     ),
     "schedule-free-adamw": Row(schedule_free, ADAM | {"warmup_steps": 5, "r": 0.5}),
-    # The oracle takes only matrices, and iterates in bfloat16: about 1% of each update.
+    # The oracle takes only matrices.
     "muon": Row(
-        torch.optim.Muon,
+        MuonWithoutBfloat16,
         {"lr": 0.02},
         ({"adjust_lr_fn": "match_rms_adamw"}, {"adjust_lr_fn": "spectral_unclamped", "nesterov": False}),
         shapes=((4, 4), (9, 3), (3, 9)),
-        tolerance=1e-2,
     ),
     # The oracle's QR is float32. A matrix that is not square has no unique first eigenbasis.
     "soap": Row(
@@ -122,5 +134,6 @@ TABLE = {
         ({"shampoo_beta": 0.8},),
         shapes=((4, 4), (5,), (3, 2, 2, 2)),
         tolerance=1e-6,
+        cycle=10,
     ),
 }

@@ -32,6 +32,12 @@ def test_muon_applies_its_polynomial_to_the_singular_values(shape):
     assert_same(moves(optim.Muon([w], lr=1, weight_decay=0), w, [g]), [(-rate * u * values @ vt).view(shape)])
 
 
+def test_muon_is_within_bfloat16s_error_of_torchs():
+    w, g = draw([(16, 32), (16, 32)], seed=0)
+    ours, theirs = (moves(cls([w], weight_decay=0), w, [g])[0] for cls in (optim.Muon, torch.optim.Muon))
+    assert (ours - theirs).norm() < 0.03 * ours.norm()
+
+
 def test_muon_in_float32_is_accurate_on_a_gradient_of_low_rank():
     left, right = draw([(64, 2), (2, 256)], seed=0)
     found = []

@@ -43,7 +43,11 @@ class SGD(RuleOptimizer):
 
     @classmethod
     def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:
-        momentum_step_(w, with_decay(g, w, h), state, h)
+        if is_zero(h.momentum):
+            shrink_(w, h)  # the same as coupled decay here, and it needs no temporary
+        else:
+            g = with_decay(g, w, h)
+        momentum_step_(w, g, state, h)
 
 
 class NAG(SGD):

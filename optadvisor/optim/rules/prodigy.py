@@ -3,20 +3,18 @@
 from collections.abc import Iterable
 
 import torch
+from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from optadvisor.optim.arithmetic import (
-    add_,
-    add_ratio_,
     dot,
     is_zero,
     share,
     total,
 )
-from optadvisor.optim.base import Betas, RuleOptimizer, Update
-from optadvisor.optim.settings import Group, require_positive
+from optadvisor.optim.base import Betas, RuleOptimizer, State, Update
+from optadvisor.optim.settings import Group, Settings, require_positive
 from optadvisor.optim.steps import (
-    bias,
     buffer,
     moments,
 )
@@ -26,7 +24,7 @@ from optadvisor.optim.whole_model import WholeModel
 class Prodigy(RuleOptimizer):
     """The rate is lr × d, where d is a growing estimate of the distance from the first weights to a solution.
 
-    One d serves the whole model, so `d0`, `d_coef` and d's memory are those of the first group.
+    One d serves the whole model, so its start, `d_coef` and `beta3` are those of the first group.
     """
 
     elementwise = False
@@ -59,26 +57,39 @@ class Prodigy(RuleOptimizer):
         whole["memory"] = whole.setting(
             first["betas"][1] ** 0.5 if first["beta3"] is None else first["beta3"]
         )
-        whole["growth"] = whole["d"] / whole.setting(first["d0"])
-        progress, travelled, rates = whole["progress"] * whole["memory"], whole.zero(), []
-        for w, g, state, h in updates:
-            d, growth = whole.against("d", w), whole.against("growth", w)
-            rate = d * h.lr
+        # Settings last one step and many tensors share them, so what depends on them alone is kept there.
+        kinds = {id(h): (w, h) for w, _, _, h in updates}.values()
+        for w, h in kinds:
+            d = whole.against("d", w)
+            h.growth, h.memory, h.rate = d / h.d0, whole.against("memory", w), d * h.lr
             if h.use_bias_correction:
-                rate *= bias(h.betas[1], state) ** 0.5 / bias(h.betas[0], state)
-            rates.append(rate)
-            scratch = buffer(state, "p0", w, start=w) - w
-            whole.add_(progress, dot(g, scratch, h.lanes) * (growth * rate))
-            # The moments are kept over d0, or their squares would underflow in float32.
-            moments(torch.mul(g, growth, out=scratch), state, h)
-            sums = buffer(state, "s", w).mul_(whole.against("memory", w))
-            add_(sums, scratch, d * (rate > 0) if h.safeguard_warmup else rate)
-            whole.add_(travelled, total(torch.abs(sums, out=scratch), h.lanes))
+                h.rate *= (1 - h.betas[1] ** h.run_step) ** 0.5 / (1 - h.betas[0] ** h.run_step)
+            h.grown_rate = h.growth * h.rate
+            h.weight = d * (h.rate > 0) if h.safeguard_warmup else h.rate
+
+        progress, travelled = whole["progress"] * whole["memory"], whole.zero()
+        for w, g, state, h in updates:
+            overlap, distance = _gather(w, g, state, h)
+            whole.add_(progress, overlap)
+            whole.add_(travelled, distance)
         whole["progress"] = progress
         whole["d"] = whole["d"].clamp(min=whole.setting(first["d_coef"]) * share(progress, travelled))
-        whole["growth"] = whole["d"] / whole.setting(first["d0"])
-        for (w, _, state, h), rate in zip(updates, rates, strict=True):
+
+        for w, h in kinds:
+            h.floor, h.kept = whole.against("d", w) / h.d0 * h.eps, 1 - h.rate * h.weight_decay
+        for w, _, state, h in updates:
+            direction = state["exp_avg_sq"].sqrt().add_(h.floor)
+            torch.div(state["exp_avg"], direction, out=direction)
             if not is_zero(h.weight_decay):
-                w.mul_(1 - rate * h.weight_decay)
-            denominator = state["exp_avg_sq"].sqrt().add_(whole.against("growth", w) * h.eps)
-            add_ratio_(w, state["exp_avg"], denominator, -rate)
+                w.mul_(h.kept)
+            w.addcmul_(direction, h.rate, value=-1)
+
+
+def _gather(w: Tensor, g: Tensor, state: State, h: Settings) -> tuple[Tensor, Tensor]:
+    """Update one tensor's averages. Returns its parts of the estimate's numerator and denominator."""
+    scratch = buffer(state, "p0", w, start=w) - w
+    overlap = dot(g, scratch, h.lanes).mul_(h.grown_rate)
+    # The moments are of g × d / d0. The paper's g × d would underflow when squared in float32.
+    moments(torch.mul(g, h.growth, out=scratch), state, h)
+    sums = buffer(state, "s", w).mul_(h.memory).addcmul_(scratch, h.weight)
+    return overlap, total(torch.abs(sums, out=scratch), h.lanes)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from functools import reduce
 
 import torch
 from torch import Tensor
@@ -11,7 +10,7 @@ from torch.optim.optimizer import ParamsT
 from optadvisor.optim.arithmetic import (
     add_,
     dot,
-    larger,
+    is_zero,
     norm,
     ratio_or_one,
 )
@@ -58,27 +57,36 @@ class SWATS(RuleOptimizer):
             if whole is None:
                 whole = WholeModel(groups, w, h.lanes, estimate=0.0, gain=0.0, keep_momentum=1.0)
                 square, overlap = whole.zero(), whole.zero()
-            beta1, gain = h.betas[0], whole.against("gain", w)  # SGD's rate over lr; 0 until the switch
-            g = with_decay(g, w, h)
-            sums = accumulate_(
-                buffer(state, "momentum_buffer", w), g, whole.against("keep_momentum", w) * beta1
-            )
-            direction, correction = adam_denominator(
-                second_moment(g, state, h.betas[1]), state, h, h.eps, raw_eps=True
-            )
-            torch.div(sums, direction, out=direction)
-            correction = correction * (1 - beta1)
-            whole.add_(square, dot(direction, direction, h.lanes) * (h.base_lr * correction**2))
-            whole.add_(overlap, dot(direction, g, h.lanes) * (h.base_lr * correction))
-            add_(w, direction, (gain == 0).to(gain.dtype) * (h.lr * -correction))
-            add_(w, sums, gain * (h.lr * (beta1 - 1)))
+            for sums, part in zip((square, overlap), cls._move(w, g, state, h, whole), strict=True):
+                whole.add_(sums, part)
         if whole is not None:
             cls._test_switch(whole, square, overlap, groups)
 
     @staticmethod
+    def _move(w: Tensor, g: Tensor, state: State, h: Settings, whole: WholeModel) -> tuple[Tensor, Tensor]:
+        """Step one tensor. Returns Adam's direction dotted with itself and with g, weighted by the rate."""
+        beta1 = h.betas[0]
+        if not hasattr(h, "kept"):  # once a step for all the tensors that share these settings
+            gain = whole.against("gain", w)  # SGD's rate over lr; 0 until the switch
+            h.kept = whole.against("keep_momentum", w) * beta1
+            h.adam_rate, h.sgd_rate = (gain == 0).to(gain.dtype) * h.lr, gain * (h.lr * (1 - beta1))
+        decayed = with_decay(g, w, h)
+        sums = accumulate_(buffer(state, "momentum_buffer", w), decayed, h.kept)
+        v = second_moment(decayed, state, h.betas[1])
+        del decayed  # a second live temporary costs more than the second dot product below
+        direction, correction = adam_denominator(v, state, h, h.eps, raw_eps=True)
+        torch.div(sums, direction, out=direction)
+        correction = correction * (1 - beta1)
+        square, overlap = dot(direction, direction, h.lanes), dot(direction, g, h.lanes)
+        if not is_zero(h.weight_decay):
+            add_(overlap, dot(direction, w, h.lanes), h.weight_decay)
+        add_(w, direction, h.adam_rate * -correction).addcmul_(sums, h.sgd_rate, value=-1)
+        return square.mul_(h.base_lr * correction**2), overlap.mul_(h.base_lr * correction)
+
+    @staticmethod
     def _test_switch(whole: WholeModel, square: Tensor, overlap: Tensor, groups: list[Group]) -> None:
         beta2, step = whole.setting(groups[0]["betas"][1]), groups[0]["run_step"]
-        top_rate = reduce(larger, (whole.setting(group["base_lr"]) for group in groups))
+        top_rate = torch.stack([whole.setting(group["base_lr"]) for group in groups]).amax(0)
         gain, moved = square / overlap, overlap != 0
         whole["estimate"] = torch.where(moved, gain.lerp(whole["estimate"], beta2), whole["estimate"])
         settled = whole["estimate"] / (1 - beta2**step)
