@@ -28,8 +28,8 @@ from optadvisor.optim.steps import (
 )
 from optadvisor.optim.whole_model import WholeModel
 
-# The RMS of Adam's direction on pure noise is about this, so a tensor that was briefly still is not frozen.
-LEAST_STEP_LIMIT = 0.2
+# The RMS of Adam's direction on pure noise: the step limit of a tensor that was still at the handover.
+NOISE_STEP = 0.2
 
 
 class SWATS(RuleOptimizer):
@@ -133,5 +133,6 @@ class AdamWToNAG(RuleOptimizer):
         if h.run_step >= h.switch_step:
             length = norm(direction, h.lanes).mul_(correction)
             state["gain"] = ratio_or_one(length, norm(g.lerp(state["exp_avg"], h.momentum), h.lanes))
-            state["limit"] = length.clamp(min=LEAST_STEP_LIMIT * math.sqrt(math.prod(w.shape[h.lanes :])))
+            usual_length = NOISE_STEP * math.sqrt(math.prod(w.shape[h.lanes :]))
+            state["limit"] = length.masked_fill(length == 0, usual_length)
             del state["exp_avg_sq"]
