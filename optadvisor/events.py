@@ -4,12 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 
+class Event:
+    """A listener ignores the kinds that it does not know. A race's own are in `advice.events`."""
+
+
 @dataclass(frozen=True)
-class Progress:
+class Progress(Event):
     stage: str
     done: float  # the share of the whole job, from 0 to 1
     seconds_left: float | None = None
 
 
-Event = Progress
 Listener = Callable[[Event], None]

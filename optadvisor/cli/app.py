@@ -2,10 +2,12 @@
 
 import pkgutil
 import sys
+from pathlib import Path
 
 import typer
 
 from optadvisor.errors import AdvisorError, InputError
+from optadvisor.workload.source import built_in_probes
 
 # Named as text, so that a command imports only what it needs.
 COMMANDS = {
@@ -36,10 +38,26 @@ def build_app(arguments: list[str]) -> typer.Typer:
     return app
 
 
+def wants_walkthrough(arguments: list[str]) -> bool:
+    if not arguments:
+        return True
+    first = arguments[0]
+    is_target = first.endswith(".py") or Path(first).is_file() or first in built_in_probes()
+    return first not in COMMANDS and is_target
+
+
 def main() -> None:
-    arguments = sys.argv[1:]
+    arguments, for_model_file = sys.argv[1:], []
+    if "--" in arguments:
+        end = arguments.index("--")
+        arguments, for_model_file = arguments[:end], arguments[end + 1 :]
     try:
-        build_app(arguments)(arguments, prog_name="optadvisor")
+        if wants_walkthrough(arguments):
+            app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+            app.command()(pkgutil.resolve_name("optadvisor.cli.walkthrough:walkthrough"))
+        else:
+            app = build_app(arguments)
+        app(arguments, prog_name="optadvisor", obj=for_model_file)
     except AdvisorError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

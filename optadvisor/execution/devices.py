@@ -35,12 +35,16 @@ def usable_cores() -> int:
 
 
 def open_executor(
-    device: str | None, cluster: str | None = None, log: Path = Path(os.devnull), preload: Sequence[str] = ()
+    device: str | None,
+    cluster: str | None = None,
+    log: Path = Path(os.devnull),
+    preload: Sequence[str] = (),
+    most_workers: int | None = None,
 ) -> Executor:
     """A worker for each core or each named GPU. Under "auto", lower `slots` to 1 if that proves a GPU."""
     devices = parse_devices(device)
     if devices in (["auto"], ["cpu"]):
         devices *= usable_cores()
-    executor = LocalExecutor(devices, log, preload)
+    executor = LocalExecutor(devices[:most_workers], log, preload)
     executor.start(STARTED_AT_ONCE)
     return executor

@@ -33,7 +33,13 @@ class _Worker:
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 start_new_session=True,  # Ctrl-C reaches the parent alone, which then ends the group
-                env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                # One hash seed, or a vocabulary built from a set would differ between workers.
+                env={
+                    **os.environ,
+                    "OMP_NUM_THREADS": "1",
+                    "OPENBLAS_NUM_THREADS": "1",
+                    "PYTHONHASHSEED": "0",
+                },
             )
         self.heard_at = time.monotonic()
         self.send(sys.path)

@@ -19,7 +19,6 @@ from optadvisor.trials.loop import threads
 from optadvisor.trials.scoring import own_score
 from optadvisor.workload.batches import digest, rows
 from optadvisor.workload.current import describe_current
-from optadvisor.workload.definition import code_digest
 from optadvisor.workload.faults import blame
 from optadvisor.workload.profile import Fingerprint, Profile, Timing
 from optadvisor.workload.source import Objects, Source, check_length
@@ -27,20 +26,12 @@ from optadvisor.workload.split import MOST_HELD_OUT_BATCHES
 from optadvisor.workload.structure import Trace, count_work, parameter_groups
 from optadvisor.workload.workload import Workload, open_workload
 
-BATCHES_FINGERPRINTED = 3
 TIMING_SECONDS = 0.1
 
 
 def fingerprint(slot: Slot, origin: Source | Objects, seed: int) -> Fingerprint:
     with threads(1):
-        workload = open_workload(origin, seed, slot.device)
-        model = workload.new_model(seed)
-        first = list(islice(workload.streams.batches(1.0, seed), BATCHES_FINGERPRINTED))
-        return Fingerprint(
-            code="" if workload.source.in_memory else code_digest(workload.source.path),
-            weights=digest(list(model.state_dict().values())),
-            data=digest([first, workload.held_out, workload.training.batches_per_epoch]),
-        )
+        return open_workload(origin, seed, slot.device).fingerprint
 
 
 def inspect_workload(slot: Slot, origin: Source | Objects, seed: int) -> Profile:
@@ -90,6 +81,7 @@ def _profile(workload: Workload, prints: Fingerprint, load_seconds: float) -> Pr
             isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training for m in model.modules()
         ),
         full_batch=full_batch,
+        noiseless=full_batch and _is_repeatable(workload),
         loop=workload.loop,
         current=current,
         device=workload.device.type,
@@ -150,6 +142,13 @@ def _first_step(workload: Workload, model: nn.Module) -> tuple[Trace, float]:
             "Use its `model` argument, not a global model."
         )
     return trace, time.perf_counter() - started
+
+
+def _is_repeatable(workload: Workload) -> bool:
+    model = workload.new_model(workload.seed)
+    with blame("compute_loss"):
+        first, second = (workload.loss(model, workload.first_batch()).item() for _ in range(2))
+    return first == second
 
 
 def _notes(model: nn.Module) -> Iterator[str]:

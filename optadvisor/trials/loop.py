@@ -16,7 +16,7 @@ from optadvisor.trials.lanes import LaneLearner
 from optadvisor.trials.learner import Learner
 from optadvisor.trials.plain import PlainLearner
 from optadvisor.trials.scoring import held_out_batches, score_lanes
-from optadvisor.trials.values import Cohort, Heartbeat, Outcome, Trial
+from optadvisor.trials.values import Cohort, Heartbeat, Mismatch, Outcome, Trial
 from optadvisor.workload.faults import blame, is_out_of_memory
 from optadvisor.workload.profile import Profile
 from optadvisor.workload.source import Objects, Source
@@ -44,9 +44,11 @@ def threads(count: int) -> Iterator[None]:
 
 def run_cohort(
     slot: Slot, origin: Source | Objects, seed: int, profile: Profile, cohort: Cohort
-) -> list[Outcome]:
+) -> list[Outcome] | Mismatch:
     with threads(cohort.threads), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         workload = open_workload(origin, seed, slot.device)
+        if difference := profile.fingerprint.difference(workload.fingerprint):
+            return Mismatch(difference)
         spent = 0
         if cohort.lanes:
             outcomes = _Training(slot, workload, profile, cohort, range(len(cohort.trials))).run(

@@ -76,3 +76,10 @@ class Heartbeat:
     first_trial: int
     step: int
     losses: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """A worker's answer when what it loaded is not what was inspected, so its curves would not compare."""
+
+    difference: str

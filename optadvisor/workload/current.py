@@ -17,18 +17,18 @@ Configure = Callable[[nn.Module, int], Any]
 SCHEDULE_CHECK_STEPS = 2_000
 
 
-def _parts(value: Any) -> list[Any]:
+def setup_parts(value: Any) -> list[Any]:
     """Also takes the lists and dicts that Lightning's method of the same name returns."""
     if isinstance(value, dict):
         value = [value.get(key) for key in ("optimizer", "lr_scheduler", "scheduler")]
     if isinstance(value, list | tuple):
-        return [part for item in value for part in _parts(item)]
+        return [part for item in value for part in setup_parts(item)]
     return [] if value is None else [value]
 
 
 def build_current(configure: Configure, model: nn.Module, steps: int) -> tuple[Optimizer, Any]:
     with blame("configure_optimizers"):
-        parts = _parts(configure(model, steps))
+        parts = setup_parts(configure(model, steps))
     optimizers = [part for part in parts if isinstance(part, Optimizer)]
     schedulers = [part for part in parts if not isinstance(part, Optimizer)]
     if len(optimizers) > 1:

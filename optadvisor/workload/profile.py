@@ -63,6 +63,13 @@ class Fingerprint(Record):
     weights: str
     data: str
 
+    def difference(self, other: "Fingerprint") -> str | None:
+        if self.code != other.code:
+            return "the model file, or a module beside it, has changed"
+        if self.data != other.data:
+            return "the data has changed: its first batches or its held-out batches differ"
+        return "the model's first weights have changed" if self.weights != other.weights else None
+
 
 class Profile(Record):
     steps: int | None  # None where neither the file nor the caller gives the length
@@ -78,6 +85,7 @@ class Profile(Record):
     sparse_gradients: bool
     batch_norm: bool
     full_batch: bool
+    noiseless: bool = False  # a full batch, and a loss that draws no random numbers
     loop: Loop
     current: CurrentSetup | None
     device: str

@@ -38,6 +38,12 @@ class Source(Record):
     def name(self) -> str:
         return Path(self.target).name
 
+    @property
+    def short_target(self) -> str:
+        """The target as one would type it in the working folder."""
+        path = Path(self.target)
+        return str(path.relative_to(self.folder)) if path.is_relative_to(self.folder) else self.target
+
 
 @dataclass(frozen=True, eq=False)
 class Objects:

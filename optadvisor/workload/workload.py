@@ -3,21 +3,24 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 
 import torch
 from torch import nn
 
 from optadvisor.errors import InputError
-from optadvisor.workload.batches import Batch, copy_to
-from optadvisor.workload.definition import AUTOCAST_DTYPES, read_definition, run_model_file
+from optadvisor.workload.batches import Batch, copy_to, digest
+from optadvisor.workload.definition import AUTOCAST_DTYPES, code_digest, read_definition, run_model_file
 from optadvisor.workload.faults import blame
 from optadvisor.workload.models import adopt_model, copy_model, in_eval_mode
+from optadvisor.workload.profile import Fingerprint
 from optadvisor.workload.randomness import Randomness
 from optadvisor.workload.source import Objects, Source
 from optadvisor.workload.split import split_data
 from optadvisor.workload.streams import Streams
 
 SCORING_SEED = 104_729
+BATCHES_FINGERPRINTED = 3
 
 
 def find_device(name: str) -> torch.device:
@@ -57,6 +60,16 @@ class Workload:
                         self.loss(model, self.first_batch())
             self._template = (seed, model)
         return copy_model(self._template[1])
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        model = self.new_model(self.seed)
+        first = list(islice(self.streams.batches(1.0, self.seed), BATCHES_FINGERPRINTED))
+        return Fingerprint(
+            code="" if self.source.in_memory else code_digest(self.source.path),
+            weights=digest(list(model.state_dict().values())),
+            data=digest([first, self.held_out, self.training.batches_per_epoch]),
+        )
 
     def first_batch(self) -> Batch:
         return self.on_device(next(self.streams.batches(1.0, self.seed)))

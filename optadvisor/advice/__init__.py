@@ -1,0 +1,1 @@
+"""The race, the ranking and the recommendation. No torch: it asks for trials and is told their curves."""

@@ -1,0 +1,58 @@
+"""The fixed rule that forms cohorts. It never reads a timing or the number of workers."""
+
+import math
+from collections.abc import Sequence
+
+from optadvisor.advice.costs import step_cost
+from optadvisor.trials.values import CURRENT, Cohort, Trial
+from optadvisor.workload.profile import Profile
+
+# A round is cut into about this many cohorts, to keep a cluster busy.
+COHORTS_A_ROUND = 8
+# From this many trials on, a round is cut into two wide cohorts, which cost less in all.
+WIDE_ROUND = 14
+FEWEST_LANES = 3  # fewer do not repay the cost of batching
+CHEAP_STEP = 2e8  # floating-point operations
+
+
+def held_out_batches(profile: Profile, steps: int) -> int:
+    """Scoring takes about a twentieth of a probe's time, or more where it is cheap anyway."""
+    wanted = steps * profile.loop.accumulate // (1 if profile.work.model < CHEAP_STEP else 7)
+    return (
+        1
+        if profile.noiseless and profile.held_out == "upcoming"
+        else min(profile.held_out_batches, max(4, wanted))
+    )
+
+
+def form_cohorts(trials: Sequence[Trial], profile: Profile, *, wide: bool, folds: bool) -> list[Cohort]:
+    """Longest first, so that no worker is left with a long one at the end."""
+    is_wide = profile.device == "cuda" or (wide and len(trials) >= WIDE_ROUND)
+    width = min(profile.lanes, math.ceil(len(trials) / (2 if is_wide else COHORTS_A_ROUND)))
+    sharing: dict[object, list[Trial]] = {}
+    for trial in sorted(trials, key=lambda trial: trial.settings.optimizer):
+        in_lanes = profile.lanes > 0 and trial.settings.optimizer != CURRENT
+        sharing.setdefault((in_lanes, trial.steps, trial.data_fraction, trial.seed), []).append(trial)
+
+    cohorts = []
+    for alike in sharing.values():
+        in_lanes = profile.lanes > 0 and alike[0].settings.optimizer != CURRENT
+        parts = (
+            math.ceil(len(alike) / width)
+            if in_lanes and min(width, len(alike)) >= FEWEST_LANES
+            else len(alike)
+        )
+        cohorts += [
+            Cohort(
+                trials=tuple(alike[part * len(alike) // parts : (part + 1) * len(alike) // parts]),
+                lanes=in_lanes,
+                threads=profile.threads,
+                held_out_batches=held_out_batches(profile, alike[0].steps),
+                folds=folds and profile.own_score,
+            )
+            for part in range(parts)
+        ]
+    return sorted(
+        cohorts,
+        key=lambda cohort: -sum(t.steps * step_cost(t.settings.optimizer, profile) for t in cohort.trials),
+    )

@@ -1,0 +1,74 @@
+"""What steps cost: a fixed model for decisions, and measured times for budgets in seconds."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+
+from optadvisor.advice.observation import CohortRecord
+from optadvisor.catalog.cards import card
+from optadvisor.trials.values import CURRENT, Cohort
+from optadvisor.workload.profile import Profile
+
+PASS_COST = 12  # of one pass over one parameter, in floating-point operations
+LANE_SHARE = {"cpu": 0.25}  # of a lone step's time that each further lane adds
+SECONDS_A_COHORT = 0.02
+
+
+def step_cost(optimizer: str, profile: Profile) -> float:
+    """The work in one step with this optimizer, where AdamW's is 1. No measured time enters it."""
+
+    def work(name: str) -> float:
+        probe = card("adamw" if name == CURRENT else name).probe
+        updating = (
+            PASS_COST * probe.passes * profile.parameters + probe.matrix_products * profile.work.matrices
+        )
+        return profile.work.model + updating
+
+    return work(optimizer) / work("adamw")
+
+
+class TimeModel:
+    """Predicts wall time from the profile's one timed step, and then from the cohorts that have run."""
+
+    def __init__(self, profile: Profile, slots: int) -> None:
+        self._profile, self._slots = profile, slots
+        self._measured: dict[str, float] = {}  # seconds for a lone step
+
+    def learn(self, records: Iterable[CohortRecord]) -> None:
+        seen: dict[str, list[float]] = {}
+        for record in records:
+            lanes = len(record.outcomes)
+            for observation in record.observations:
+                if observation.outcome.seconds and observation.outcome.steps:
+                    shared = observation.outcome.seconds * lanes / observation.outcome.steps
+                    seen.setdefault(observation.optimizer, []).append(shared / self._slowdown(lanes))
+        self._measured |= {name: sum(times) / len(times) for name, times in seen.items()}
+
+    def seconds(self, cohorts: Sequence[Cohort]) -> float:
+        return makespan([self.cohort_seconds(cohort) for cohort in cohorts], self._slots)
+
+    def cohort_seconds(self, cohort: Cohort) -> float:
+        lanes = len(cohort.trials)
+        training = (
+            sum(trial.steps * self._step_seconds(trial.settings.optimizer) for trial in cohort.trials) / lanes
+        )
+        scoring = cohort.held_out_batches * self._profile.timing.held_out_batch_seconds * (1 + cohort.folds)
+        return (training + scoring) * self._slowdown(lanes) + SECONDS_A_COHORT
+
+    def _slowdown(self, lanes: int) -> float:
+        return 1 if lanes == 1 else 1.3 + LANE_SHARE.get(self._profile.device, 0.05) * (lanes - 1)
+
+    def _step_seconds(self, optimizer: str) -> float:
+        if optimizer in self._measured:
+            return self._measured[optimizer]
+        unit = [seconds / step_cost(name, self._profile) for name, seconds in self._measured.items()]
+        # The timed step had no optimizer, and the machine to itself.
+        guess = 1.3 * self._profile.timing.step_seconds + 4e-4
+        return (sum(unit) / len(unit) if unit else guess) * step_cost(optimizer, self._profile)
+
+
+def makespan(seconds: Iterable[float], workers: int) -> float:
+    """When the last of these jobs ends, if each goes in turn to the first worker that is free."""
+    free_at = [0.0] * workers
+    for duration in seconds:
+        heapq.heapreplace(free_at, free_at[0] + duration)
+    return max(free_at)

@@ -1,0 +1,28 @@
+"""What the race's search assumes before its first probe. `knowledge/search.toml` explains each figure."""
+
+import tomllib
+from functools import cache
+from importlib.resources import files
+
+from optadvisor.record import Record
+
+
+class SearchPriors(Record):
+    always: tuple[str, ...]
+    extras: tuple[str, ...]
+    small_model_parameters: int
+    size_exponent: float
+    fine_tuning_scale: float
+    unmeasured_scale: float
+    unmeasured_fine_tuning_scale: float
+    weak_decay: float
+    strong_shrink: float
+    rate_exponent: float
+    scale_model_exponent: float
+    scale_model_exponents: dict[str, float]
+
+
+@cache
+def search_priors() -> SearchPriors:
+    text = (files("optadvisor.knowledge") / "search.toml").read_text(encoding="utf-8")
+    return SearchPriors(**tomllib.loads(text))

@@ -1,0 +1,44 @@
+"""`optadvisor check`."""
+
+import typer
+
+from optadvisor.cli.options import Device, Json
+from optadvisor.cli.target import B, BatchSize, Data, Epochs, Steps, Target, file_arguments
+from optadvisor.files import strict_json
+from optadvisor.wording import columns
+from optadvisor.workload.source import find_source
+
+
+def check(
+    context: typer.Context,
+    target: Target,
+    steps: Steps = None,
+    epochs: Epochs = None,
+    batch_size: BatchSize = None,
+    device: Device = None,
+    b: B = None,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Load a model file, take a step, validate, and say what was understood."""
+    from optadvisor.advice.preview import understood
+    from optadvisor.progress import progress_bar
+    from optadvisor.session import Session, local_workers
+
+    source = find_source(target, file_arguments(context, b, data), steps, epochs, batch_size)
+    with progress_bar() as listener:
+        profile = Session(listener).check(source, device)
+    facts = understood(profile, local_workers(profile, device))
+    if as_json:
+        print(strict_json({"target": source.target, **profile.model_dump(), "summary": facts}))
+    else:
+        print(f"{source.short_target} is ready to race.\n")
+        print(
+            columns(
+                [
+                    [label if not at else "", line]
+                    for label, lines in facts.items()
+                    for at, line in enumerate(lines)
+                ]
+            )
+        )

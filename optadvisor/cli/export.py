@@ -1,0 +1,37 @@
+"""`optadvisor export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from optadvisor.cli.options import Force, Json
+from optadvisor.errors import InputError
+from optadvisor.files import strict_json
+
+
+def export(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="A .py, .json or .html file.")
+    ],
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="The default is the latest.")] = None,
+    optimizer: Annotated[
+        str | None, typer.Option(metavar="ID", help="Any candidate that was measured.")
+    ] = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Write a stored run's settings or its report."""
+    from optadvisor.store.runs import open_run
+
+    stored = open_run(run)
+    advice = stored.advice()
+    if advice is None:
+        remedy = stored.file.error or f"Finish it with `optadvisor recommend --resume {stored.id}`."
+        raise InputError(f"Run {stored.id} has no result: its status is {stored.status}. {remedy}")
+    advice.export(output, optimizer=optimizer, force=force)
+    print(
+        strict_json({"run": stored.id, "path": output})
+        if as_json
+        else f"Wrote {output} from run {stored.id}."
+    )

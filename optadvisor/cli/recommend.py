@@ -1,0 +1,107 @@
+"""`optadvisor recommend`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from optadvisor.advice.request import Priority
+from optadvisor.cli.guide import FineTuning, LastPoints, NoGradients, Regime, Tradeoff, Tuning, Unstable
+from optadvisor.cli.options import Cluster, Device, Force, Json
+from optadvisor.cli.target import B, BatchSize, Data, Epochs, OptionalTarget, Steps, file_arguments
+from optadvisor.errors import AdvisorError, InputError
+from optadvisor.events import Event
+from optadvisor.files import strict_json
+
+BUDGET_HELP = "3x the real run's steps, or a time such as 90s or 10m. The default is 10x or three minutes."
+
+
+def recommend(
+    context: typer.Context,
+    target: OptionalTarget = None,
+    steps: Steps = None,
+    epochs: Epochs = None,
+    batch_size: BatchSize = None,
+    budget: Annotated[str | None, typer.Option(help=BUDGET_HELP)] = None,
+    priority: Annotated[
+        Priority | None,
+        typer.Option(case_sensitive=False, help="What decides among near ties. The default is balanced."),
+    ] = None,
+    optimizers: Annotated[str | None, typer.Option(metavar="A,B,C", help="Race these and no others.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The default is 0.")] = None,
+    device: Device = None,
+    cluster: Cluster = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a .py, .json or .html file.")
+    ] = None,
+    force: Force = False,
+    resume: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Go on with a stored run, or extend it.")
+    ] = None,
+    regime: Regime = None,
+    tuning: Tuning = None,
+    unstable: Unstable = False,
+    tradeoff: Tradeoff = False,
+    last_points: LastPoints = False,
+    no_gradients: NoGradients = False,
+    fine_tuning: FineTuning = False,
+    b: B = None,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Race optimizers on a model, and say which to use and how sure that is."""
+    from optadvisor import api
+    from optadvisor.advice.events import RunStarted
+    from optadvisor.cli.result import print_advice
+    from optadvisor.progress import progress_bar
+
+    started: list[str] = []
+    try:
+        with progress_bar() as draw:
+
+            def listen(event: Event) -> None:
+                if isinstance(event, RunStarted):
+                    started.append(event.run)
+                draw(event)
+
+            advice = api.recommend(
+                target,
+                arguments=file_arguments(context, b, data),
+                steps=steps,
+                epochs=epochs,
+                batch_size=batch_size,
+                budget=budget,
+                priority=priority,
+                optimizers=optimizers,
+                seed=seed,
+                device=device,
+                cluster=cluster,
+                regime=regime,
+                tuning=tuning,
+                unstable=unstable,
+                tradeoff=tradeoff,
+                last_points=last_points,
+                no_gradients=no_gradients,
+                fine_tuning=fine_tuning,
+                export=export,
+                force=force,
+                resume=resume,
+                progress=listen,
+            )
+    except (KeyboardInterrupt, AdvisorError) as error:
+        if isinstance(error, InputError) or not started:
+            raise
+        kept = f"What was measured is kept. To go on: optadvisor recommend --resume {started[0]}"
+        raise AdvisorError(f"{str(error) or 'Interrupted.'} {kept}") from None
+
+    if as_json:
+        print(strict_json(advice))
+    else:
+        print_advice(advice)
+    done = (
+        f"Wrote {export}."
+        if export
+        else f"To write the settings: optadvisor export {advice.run} -o optimizer.py"
+    )
+    print(f"\n{done}", file=sys.stderr)

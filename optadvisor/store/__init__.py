@@ -1,0 +1,1 @@
+"""Runs on disk: JSON only, so that reading one never executes code."""
