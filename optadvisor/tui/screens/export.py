@@ -1,0 +1,165 @@
+"""Previewing, saving and copying the settings or the report."""
+
+from os.path import expanduser, isfile, splitext
+from pathlib import Path
+from typing import ClassVar
+
+from rich.syntax import Syntax
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
+from textual.widgets import Input, Label, Select, Static
+
+from optadvisor.advice.result import Advice
+from optadvisor.export.files import export_file, export_text
+from optadvisor.export.summary import plain_text
+from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field
+from optadvisor.tui.screens.prompts import ReplaceDialog
+from optadvisor.tui.text import plain
+
+FORMATS = {".py": "Python module", ".json": "JSON", ".html": "HTML report"}
+FIRST_NAMES = {".py": "optimizer.py", ".json": "optimizer.json", ".html": "report.html"}
+LEXERS = {".py": "python", ".json": "json", ".html": "text"}
+REPORT = "One page with real charts, which works offline and can be sent to a colleague. It says:"
+RECOMMENDED = ""
+
+
+class ExportScreen(Page[None]):
+    STEP = "Export"
+    AUTO_FOCUS = "#save"
+    BINDINGS: ClassVar[Keys] = [
+        Binding("s,ctrl+s", "save", "Save", id="save", tooltip="Write the file."),
+        Binding("c", "copy", "Copy", id="copy", tooltip="Copy the file's text."),
+        Binding(
+            "x", "copy_command", "Copy command", False, id="command", tooltip="Copy the equivalent command."
+        ),
+        Binding("f", "format", "Format", id="format", tooltip="Python, JSON or the HTML report."),
+        Binding("up,pageup", "scroll_preview(-1)", show=False),
+        Binding("down,pagedown", "scroll_preview(1)", show=False),
+        BACK,
+    ]
+
+    def __init__(self, advice: Advice) -> None:
+        super().__init__()
+        self._advice = advice
+
+    def subject(self) -> str:
+        return self._advice.request.source.name
+
+    def body(self) -> ComposeResult:
+        advice = self._advice
+        is_switch = advice.verdict == "switch"
+        settings = [(Content(plain(f"{advice.recommendation.name} (recommended)")), RECOMMENDED)] + [
+            (Content(plain(f"{entry.name} (unconfirmed)")), entry.optimizer)
+            for entry in advice.candidates
+            if entry.status == "ok" and entry.settings
+            if entry != advice.baseline
+            and not (is_switch and entry.optimizer == advice.recommendation.optimizer)
+        ]
+        formats = [(name, suffix) for suffix, name in FORMATS.items()]
+        with Horizontal(classes="field"):
+            yield Label("Format")
+            yield Select(formats, allow_blank=False, compact=True, id="format")
+            yield Label("Settings", id="settings-label")
+            yield Select(settings, allow_blank=False, compact=True, id="optimizer")
+        yield field("File", "path", FIRST_NAMES[".py"])
+        yield VerticalScroll(Static(id="preview"), classes="panel")
+        yield Words(id="fault")
+        yield Words(id="done")
+        yield Words(f"$ {self.walkthrough.draft.command(advice.request)}", id="command")
+
+    def buttons(self) -> ComposeResult:
+        yield button("Back", "back")
+        yield button("Copy the command", "copy_command")
+        yield button("Copy", "copy")
+        yield button("Save", "save", is_main=True)
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._preview())
+
+    @property
+    def _suffix(self) -> str:
+        return str(self.query_one("#format", Select).value)
+
+    @property
+    def _optimizer(self) -> str | None:
+        return str(self.query_one("#optimizer", Select).value) or None
+
+    def action_format(self) -> None:
+        suffixes = list(FORMATS)
+        self.query_one("#format", Select).value = suffixes[(suffixes.index(self._suffix) + 1) % len(suffixes)]
+
+    def action_scroll_preview(self, direction: int) -> None:
+        self.query_one(VerticalScroll).scroll_relative(y=3 * direction, animate=False)
+
+    def on_select_changed(self) -> None:
+        name, suffix = self.typed("path"), self._suffix
+        stem, typed_suffix = splitext(name)  # noqa: PTH122
+        if typed_suffix.lower() != suffix:
+            is_ours = name in FIRST_NAMES.values() or not name
+            self.query_one(Input).value = FIRST_NAMES[suffix] if is_ours else stem + suffix
+        self.query_one("#optimizer").disabled = suffix == ".html"  # the report has them all
+        self._preview()
+
+    def on_input_changed(self) -> None:
+        if (suffix := Path(self.typed("path")).suffix.lower()) in FORMATS:
+            self.query_one("#format", Select).value = suffix
+
+    def on_input_submitted(self) -> None:
+        self.action_save()
+
+    def _preview(self) -> None:
+        advice, suffix, optimizer = self._advice, self._suffix, self._optimizer
+        theme = "github-dark" if self.app.current_theme.dark else "default"
+        background = self.app.theme_variables["background"] if not self.app.current_theme.ansi else "default"
+
+        def highlight(_: object) -> Syntax:
+            text = (
+                f"{REPORT}\n\n{plain_text(advice)}"
+                if suffix == ".html"
+                else export_text(advice, suffix, optimizer)
+            )
+            return Syntax(
+                plain(text), LEXERS[suffix], theme=theme, word_wrap=True, background_color=background
+            )
+
+        self.work(highlight, self.query_one("#preview", Static).update, group="preview")
+
+    def action_save(self) -> None:
+        path = Path(expanduser(self.typed("path")))  # noqa: PTH111
+        if isfile(path):  # noqa: PTH113
+            self.app.push_screen(
+                ReplaceDialog(path), lambda agreed: self._save(path, True) if agreed else None
+            )
+        else:
+            self._save(path, False)
+
+    def _save(self, path: Path, force: bool) -> None:
+        optimizer = self._optimizer
+
+        def saved(_: None) -> None:
+            self._report(f"Wrote {path}.")
+            self.walkthrough.parting_words = plain(f"Wrote {path} from run {self._advice.run}.")
+
+        self._report("Writing…")
+        self.work(lambda _: export_file(self._advice, path, optimizer=optimizer, force=force), saved)
+
+    def action_copy(self) -> None:
+        suffix, optimizer = self._suffix, self._optimizer
+        self.work(lambda _: export_text(self._advice, suffix, optimizer), self._copy, group="copy")
+
+    def action_copy_command(self) -> None:
+        self._copy(self.walkthrough.draft.command(self._advice.request))
+
+    def _copy(self, text: str) -> None:
+        self.app.copy_to_clipboard(text)
+        self._report("Copied, if your terminal lets programs use the clipboard.")
+
+    def _report(self, done: str) -> None:
+        self.say("fault", "")
+        self.say("done", done)
+
+    def fail(self, error: Exception) -> None:
+        self.say("done", "")
+        super().fail(error)

@@ -1,0 +1,159 @@
+"""Who races, what matters most and for how long, with the time that it should take."""
+
+from threading import Event
+from typing import ClassVar, get_args
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
+from textual.widgets import Input, Label, Select, SelectionList
+
+from optadvisor.advice.preview import Preview
+from optadvisor.advice.request import Budget, Priority, Request
+from optadvisor.catalog.cards import all_cards, card
+from optadvisor.errors import InputError
+from optadvisor.execution.devices import parse_devices
+from optadvisor.tui.draft import Checked
+from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field
+from optadvisor.wording import duration
+
+PRIORITIES: dict[Priority, str] = {
+    "balanced": "Held-out quality first; all else breaks ties.",
+    "speed": "Among near ties, the one that gets there soonest.",
+    "stability": "Among near ties, the steadiest and most forgiving.",
+    "quality": "The best held-out score, even by a little.",
+}
+FIELDS = {
+    "budget": (
+        "Budget",
+        str(Budget.parse(None)),
+        "A multiple of the real run's steps (3x), or a time (90s, 10m).",
+    ),
+    "device": ("Device", "a GPU if any", "cpu, mps, cuda, or several such as cuda:0,cuda:1."),
+    "cluster": ("Cluster", "this machine", "A Ray cluster's address. 'local' starts a private one."),
+    "seed": ("Seed", "0", "With a budget such as 3x, the same seed gives the same answer."),
+}
+
+
+def priority_menu(priority: Priority) -> Select[Priority]:
+    return Select.from_values(get_args(Priority), value=priority, allow_blank=False, compact=True)
+
+
+class PlanScreen(Page[None]):
+    STEP = "Plan"
+    AUTO_FOCUS = "#start"
+    BINDINGS: ClassVar[Keys] = [
+        Binding("a", "automatic", "Automatic candidates", id="automatic", tooltip="Let the advisor choose."),
+        BACK,
+    ]
+
+    def body(self) -> ComposeResult:
+        draft = self.walkthrough.draft
+        with Horizontal():
+            yield SelectionList[str](classes="panel")
+            with VerticalScroll(id="settings", classes="panel", can_focus=False) as settings:
+                settings.border_title = "Settings"
+                yield Horizontal(Label("Priority"), priority_menu(draft.priority), classes="field")
+                yield Words(id="meaning", classes="hint")
+                for name, (label, default, hint) in FIELDS.items():
+                    yield field(label, name, getattr(draft, name), default)
+                    yield Words(hint, id=f"{name}-hint", classes="hint optional")
+                yield Words(id="fault")
+                yield Words("Working out the time…", id="expected", classes="title")
+                yield Words(id="problem", classes="warning")
+                yield Words(id="lineup", classes="muted")
+
+    def buttons(self) -> ComposeResult:
+        yield button("Back", "back")
+        yield button("Start the race", "start", is_main=True)
+
+    def on_mount(self) -> None:
+        self._estimate()
+
+    def on_descendant_focus(self) -> None:
+        for name in FIELDS:
+            self.query_one(f"#{name}-hint").set_class(self.query_one(f"#{name}").has_focus, "current")
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        setattr(self.walkthrough.draft, str(event.input.id), event.value.strip())
+        self._estimate()
+
+    def on_input_submitted(self) -> None:
+        self.query_one("#start").focus()
+
+    def on_select_changed(self) -> None:
+        draft = self.walkthrough.draft
+        draft.priority = self.query_one(Select).selection or "balanced"
+        self._estimate()
+
+    def on_selection_list_selection_toggled(self) -> None:
+        self.walkthrough.draft.optimizers = tuple(self.query_one(SelectionList).selected)
+        self._estimate()
+
+    def action_automatic(self) -> None:
+        self.walkthrough.draft.optimizers = None
+        self._estimate()
+
+    def _request(self) -> Request | None:
+        try:
+            request = self.walkthrough.draft.request()
+            parse_devices(request.device)
+        except InputError as error:
+            self.abandon()
+            self.fail(error)
+            return None
+        self.say("fault", "")
+        return request
+
+    def fail(self, error: Exception) -> None:
+        for name in ("expected", "problem", "lineup"):
+            self.say(name, "")
+        super().fail(error)
+
+    def _estimate(self) -> None:
+        app = self.walkthrough
+        checked, device, is_automatic = app.draft.checked, app.draft.device, app.draft.optimizers is None
+        assert checked
+        self.say("meaning", PRIORITIES[app.draft.priority])
+        candidates = self.query_one(SelectionList)
+        candidates.border_title = f"Candidates: {'automatic' if is_automatic else 'your choice'}"
+        if not candidates.option_count:
+            self._list(app.draft.optimizers or ())
+        if (request := self._request()) is None:
+            return
+        if device != checked.device:
+            self.say("expected", "Timing a step on that device…")
+
+        def estimate(stop: Event) -> tuple[Checked, Preview]:
+            timed = checked if device == checked.device else app.core.check(checked.source, device, stop)
+            return timed, app.core.preview(request, timed)
+
+        self.work(estimate, lambda found: self._expect(*found))
+
+    def _list(self, ticked: tuple[str, ...]) -> None:
+        names = dict.fromkeys((*ticked, *all_cards()))
+        candidates = self.query_one(SelectionList).clear_options()
+        candidates.add_options(
+            (Content.assemble(f"{card(name).name:<22}", (card(name).purpose, "dim")), name, name in ticked)
+            if self.app.size.width >= 140
+            else (Content(card(name).name), name, name in ticked)
+            for name in names
+        )
+
+    def _expect(self, checked: Checked, preview: Preview) -> None:
+        draft = self.walkthrough.draft
+        draft.checked = checked
+        if draft.optimizers is None:
+            self._list(preview.candidates)
+        where = " on this machine alone" * bool(draft.cluster)
+        self.say("expected", f"Expected time: about {duration(preview.seconds)}{where}.")
+        self.say("problem", preview.problem or "")
+        racing = f"Racing: {', '.join(card(name).name for name in preview.candidates)}."
+        skipped = [f"Skipped: {card(name).name} ({why})." for name, why in preview.skipped.items()]
+        self.say("lineup", "\n".join([racing] * bool(preview.candidates) + skipped))
+
+    def action_start(self) -> None:
+        if self.is_active and (request := self._request()):
+            self.abandon()
+            self.walkthrough.race(lambda session: session.start(request), request.source.name)
