@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import psutil
 
@@ -24,7 +23,6 @@ from optadvisor.events import Listener, Progress
 from optadvisor.execution.devices import open_executor, parse_devices, usable_cores
 from optadvisor.execution.inline import InlineExecutor
 from optadvisor.execution.interface import Executor, Job, Lost, Watch
-from optadvisor.files import home
 from optadvisor.guide.tree import consult
 from optadvisor.store.run import StoredRun
 from optadvisor.store.runs import create_run
@@ -106,7 +104,7 @@ class Session:
                 f"Run {run.id} was given objects in Python. Pass them again, with resume={run.id!r}."
             )
         find_source(source.target)
-        return open_executor(device, self.cluster, run.log, PRELOAD, most_workers=1 if idle else None)
+        return open_executor(device, self.cluster, run.log, PRELOAD, 1 if idle else None, source.path)
 
     def _load(self, run: StoredRun, executor: Executor) -> None:
         request, stored = run.file.request, run.file.profile

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import textwrap
 from dataclasses import dataclass
 
 import pytest
@@ -53,3 +54,66 @@ def modules_imported_by():
         return {line.rpartition("|")[2].strip().partition(".")[0] for line in ended.stderr.splitlines()}
 
     return run
+
+
+TINY_MODEL = """
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+STEPS = 120
+_generator = torch.Generator().manual_seed(0)
+X = torch.randn(1000, 6, generator=_generator)
+Y = (X[:, :3] + X[:, 3:].abs()).sum(1, keepdim=True)
+
+def make_model():
+    return nn.Sequential(nn.Linear(6, 16), nn.Tanh(), nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 1))
+
+def train_dataloader():
+    return DataLoader(TensorDataset(X, Y), batch_size=16, shuffle=True)
+
+def compute_loss(model, batch):
+    return nn.functional.mse_loss(model(batch[0]), batch[1])
+"""
+
+
+@pytest.fixture
+def model_file(tmp_path):
+    """Write a small model file. `changes` is appended to it, and so replaces any of its names."""
+
+    def write(changes="", name="model.py"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(TINY_MODEL + textwrap.dedent(changes))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def load(model_file, monkeypatch):
+    """Load such a file in this process, as a worker would."""
+    from optadvisor.workload.workload import close_workload
+    from tests.loaded import Loaded
+
+    monkeypatch.setattr(sys, "argv", sys.argv[:])
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    yield lambda changes="", **options: Loaded(model_file(changes), **options)
+    close_workload()
+
+
+@pytest.fixture
+def inline(monkeypatch):
+    """Run a command's jobs in this process, which saves each worker's import of torch."""
+    from optadvisor.execution.inline import InlineExecutor
+    from optadvisor.workload.workload import close_workload
+
+    def open_executor(*_, **__):
+        close_workload()
+        return InlineExecutor("cpu")
+
+    monkeypatch.setattr(sys, "argv", sys.argv[:])
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    monkeypatch.setattr("optadvisor.session.open_executor", open_executor)
+    yield
+    close_workload()

@@ -43,12 +43,10 @@ class Assessment:
 
     @cached_property
     def baseline(self) -> Standing | None:
-        """Its longest run on fresh seeds, or for the user's own set-up a search probe until there is one."""
-        runs = [seen for seen in self.observations if seen.purpose == "baseline"]
-        if not runs:
+        """The user's own set-up is probed beside the candidates. The default runs only on fresh seeds."""
+        if CURRENT in self.standings or self.duel is None:
             return self.standings.get(CURRENT)
-        shown = self.duel.theirs[0] if self.duel else runs[-1]
-        return Standing(shown, self.observations, self.profile.noiseless)
+        return Standing(self.duel.theirs[0], self.observations, self.profile.noiseless)
 
     @property
     def is_long_enough(self) -> bool:

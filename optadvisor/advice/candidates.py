@@ -77,9 +77,7 @@ def measured(
         "behavior": standing.finding.behavior,
         "behavior_evidence": standing.finding.evidence,
         "robustness": None if standing.robustness is None else round(standing.robustness, 2),
-        "safe_rates": factors
-        and name != CURRENT
-        and [float(f"{settings.lr * f:.2g}") for f in factors]
+        "safe_rates": (factors and name != CURRENT and [float(f"{settings.lr * f:.2g}") for f in factors])
         or None,
         "ms_per_step": _milliseconds(standing.everything, name),
         "rates": [(lr, shown_score(score, profile)) for lr, score in standing.rates if score < math.inf],

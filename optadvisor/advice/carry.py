@@ -11,16 +11,15 @@ def rate_boost(optimizer: str, fidelity: Fidelity, real_steps: int) -> float:
     priors = search_priors()
     if optimizer != CURRENT and card(optimizer).capabilities.finds_own_rate:
         return 1.0
-    exponent = priors.rate_exponent
-    if fidelity.data_fraction < 1:
-        exponent = priors.scale_model_exponents.get(optimizer, priors.scale_model_exponent)
+    exponent = priors.scale_model_exponent if fidelity.data_fraction < 1 else priors.rate_exponent
     return float((real_steps / fidelity.steps) ** exponent)
 
 
 def _scaled(settings: Settings, fidelity: Fidelity, real_steps: int, power: int) -> Settings:
     boost = rate_boost(settings.optimizer, fidelity, real_steps)
-    # A scale model keeps lr × decay × steps, so that the weights forget over as many epochs.
-    decay = 1 / (boost * fidelity.data_fraction) if fidelity.data_fraction < 1 else 1
+    # The weights forget over 1 / (lr × decay) steps. That is kept, or in a scale model kept in epochs.
+    is_weak = settings.weight_decay <= search_priors().weak_decay and fidelity.data_fraction == 1
+    decay = 1 if is_weak else 1 / (boost * fidelity.data_fraction)
     return rounded(settings, boost**power, decay**power)
 
 

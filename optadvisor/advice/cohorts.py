@@ -12,17 +12,17 @@ COHORTS_A_ROUND = 8
 # From this many trials on, a round is cut into two wide cohorts, which cost less in all.
 WIDE_ROUND = 14
 FEWEST_LANES = 3  # fewer do not repay the cost of batching
+FEWEST_HELD_OUT_BATCHES = 6
 CHEAP_STEP = 2e8  # floating-point operations
 
 
-def held_out_batches(profile: Profile, steps: int) -> int:
-    """Scoring takes about a twentieth of a probe's time, or more where it is cheap anyway."""
-    wanted = steps * profile.loop.accumulate // (1 if profile.work.model < CHEAP_STEP else 7)
-    return (
-        1
-        if profile.noiseless and profile.held_out == "upcoming"
-        else min(profile.held_out_batches, max(4, wanted))
-    )
+def held_out_batches(profile: Profile) -> int:
+    """The same for every probe of a run. Scoring takes about a twentieth of the time, unless it is cheap."""
+    assert profile.steps
+    if profile.noiseless and profile.held_out == "upcoming":
+        return 1
+    wanted = profile.steps * profile.loop.accumulate // (4 if profile.work.model < CHEAP_STEP else 50)
+    return min(profile.held_out_batches, max(FEWEST_HELD_OUT_BATCHES, wanted))
 
 
 def form_cohorts(trials: Sequence[Trial], profile: Profile, *, wide: bool, folds: bool) -> list[Cohort]:
@@ -47,7 +47,7 @@ def form_cohorts(trials: Sequence[Trial], profile: Profile, *, wide: bool, folds
                 trials=tuple(alike[part * len(alike) // parts : (part + 1) * len(alike) // parts]),
                 lanes=in_lanes,
                 threads=profile.threads,
-                held_out_batches=held_out_batches(profile, alike[0].steps),
+                held_out_batches=held_out_batches(profile),
                 folds=folds and profile.own_score,
             )
             for part in range(parts)

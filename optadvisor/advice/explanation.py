@@ -17,6 +17,7 @@ from optadvisor.trials.values import CURRENT
 from optadvisor.wording import listed, rate
 from optadvisor.workload.profile import HELD_OUT_KINDS
 
+STRONG_SHRINK = 3  # lr × decay × steps
 DECIDERS: dict[Criterion, str] = {
     "auc": "its lower AUC",
     "behavior": "its steadier behaviour",
@@ -166,6 +167,8 @@ class Explanation:
                 f"Your run looks set to overfit, so the probes were scale models: {fraction:.0%} of the steps on "
                 f"{fraction:.0%} of the data, and so as many epochs."
             )
+        elif probed and settings.lr * settings.weight_decay * self.found.real_steps >= STRONG_SHRINK:
+            yield "Your run looks set to overfit, so the decay is strong: the weights forget over about an epoch."
         if probed and (probed.lr, probed.weight_decay) != (settings.lr, settings.weight_decay):
             yield (
                 f"Short runs favour high rates, so lr {rate(probed.lr)} and weight decay {rate(probed.weight_decay)} "

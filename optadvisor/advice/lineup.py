@@ -73,7 +73,9 @@ def starting_settings(optimizer: str, request: Request, profile: Profile) -> Set
     if optimizer == CURRENT:
         return baseline_settings(profile)
     priors = search_priors()
-    scale = min(1, (profile.parameters / priors.small_model_parameters) ** -priors.size_exponent)
+    scale = priors.start_scale * min(
+        1, (profile.parameters / priors.small_model_parameters) ** -priors.size_exponent
+    )
     return _at_scale(optimizer, scale * (priors.fine_tuning_scale if request.answers.fine_tuning else 1))
 
 
@@ -97,6 +99,11 @@ def _at_scale(optimizer: str, scale: float) -> Settings:
     )
     return Settings(
         optimizer=optimizer,
-        hyperparameters={"lr": float(f"{lr:.2g}"), **decay, **known.probe.settings},
+        hyperparameters={
+            "lr": float(f"{lr:.2g}"),
+            **decay,
+            **known.probe.settings,
+            **search_priors().settings.get(optimizer, {}),
+        },
         schedule=Schedule(shape="constant", warmup=0) if known.capabilities.needs_no_schedule else Schedule(),
     )

@@ -43,6 +43,12 @@ class Observation:
         """Lower is better, and infinite where the trial diverged or failed."""
         return math.inf if self.outcome.score is None else self.outcome.score
 
+    @property
+    def merit(self) -> float:
+        """The score, with the loss to break ties: a score such as accuracy has many."""
+        loss = self.outcome.held_out_loss
+        return self.score if loss in (None, self.score) else self.score + 1e-9 * (loss or 0)
+
 
 class Lap(Record):
     """One stretch of racing. A larger budget, or a request to confirm a new leader, adds another."""

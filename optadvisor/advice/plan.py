@@ -13,7 +13,10 @@ from optadvisor.workload.profile import Profile
 FEWEST_STEPS = 30
 SMALLEST_SHARE = 1 / 40  # of the real run; shorter probes rank by chance
 FEWEST_PROBES = 8
-FEWEST_BRACKET_STEPS = 15
+FULL_PROBES = 24  # a larger budget buys longer probes, not more
+FEWEST_BRACKET_STEPS = 12
+FINALS_FROM = 7  # real runs
+REFINES_FROM = 15
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,9 @@ class Plan:
     bracket: int  # the steps of a probe in each stage; 0 where the stage is left out
     main: int
     final: int
-    confirm: int
-    seeds: int
+    overfitting_probes: int
+    refines: bool
+    seeds: int  # for the confirmation
 
 
 def shortest_probe(real_steps: int) -> int:
@@ -59,18 +63,31 @@ def make_plan(purse: Purse, lineup: Lineup, spent: float = 0) -> Plan | None:
     shortest = shortest_probe(real)
     if runs * real + 1e-6 < FEWEST_PROBES * shortest or not lineup.first:
         return None
-    probes = min(24, max(FEWEST_PROBES, FEWEST_PROBES * (runs / 0.3) ** 0.48))
-    share = runs / probes if runs < 8 else 1 / 8 if runs < 15 else 1 / 4
+    probes = min(FULL_PROBES, max(FEWEST_PROBES, FEWEST_PROBES * math.sqrt(runs / 0.3)))
+    share = runs / probes if runs < FINALS_FROM else 1 / 8 if runs < REFINES_FROM else 1 / 4
     main = max(shortest, math.floor(share * real + 1e-6))
     probes = runs * real / main
-    room = max(2, round(probes / 5)) if runs < 8 else 6 if runs < 15 else 10
-    wanted = max(len(lineup.first), room) if probes >= 20 else room
+    has_bracket = probes >= 12 and main >= 2 * FEWEST_BRACKET_STEPS
+    room = (
+        2
+        if probes < 12
+        else 4
+        if probes < 20
+        else 5
+        if runs < FINALS_FROM
+        else 6
+        if runs < REFINES_FROM
+        else 8
+    )
+    # A bracket is three short probes, which together cost less than one of the main stage.
+    wanted = max(room, min(len(lineup.first), math.floor(probes * 1.5 if has_bracket else probes / 2.5)))
     return Plan(
         runs=runs,
         entrants=(*lineup.first, *lineup.extras)[:wanted],
-        bracket=min(main, max(FEWEST_BRACKET_STEPS, main // 4)),
+        bracket=min(main, max(FEWEST_BRACKET_STEPS, main // 5)) if has_bracket else 0,
         main=main,
-        final=real if runs >= 8 else 0,
-        confirm=main if runs < 8 else max(main, real // 2) if runs < 15 else real,
-        seeds=1 if runs < 3 else 2 if runs < 25 else 3,
+        final=0 if runs < FINALS_FROM or main >= real // 2 else real // 2 if runs < REFINES_FROM else real,
+        overfitting_probes=0 if probes < 12 else 2 if probes < 20 else 4,
+        refines=runs >= REFINES_FROM,
+        seeds=1 if runs < 3 else 2 if runs < 60 else 4,
     )

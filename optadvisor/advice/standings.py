@@ -22,31 +22,19 @@ def at(
     return [
         seen
         for seen in observations
-        if seen.fidelity == fidelity
-        and seen.purpose in ("search", "side")
-        and optimizer in (None, seen.optimizer)
+        if seen.fidelity == fidelity and seen.purpose == "search" and optimizer in (None, seen.optimizer)
     ]
 
 
 def best_of(observations: Sequence[Observation]) -> Observation:
-    return min(observations, key=lambda seen: (seen.score, seen.outcome.status == "failed", seen.settings.lr))
+    return min(observations, key=lambda seen: (seen.merit, seen.outcome.status == "failed", seen.settings.lr))
 
 
 def rate_points(observations: Sequence[Observation]) -> list[Point]:
-    """Scores along the line through the best probe on which only the rate differs.
-
-    A weak decay is held as it is along that line, and a strong one as its product with the rate.
-    """
-    best = best_of(observations).settings
-
-    def is_on_line(seen: Observation) -> bool:
-        other = seen.settings
-        if other.changed(lr=0, weight_decay=0) != best.changed(lr=0, weight_decay=0):
-            return False
-        shrinks = (other.lr * other.weight_decay, best.lr * best.weight_decay)
-        return other.weight_decay == best.weight_decay or math.isclose(*shrinks, rel_tol=0.15)
-
-    return by_rate((seen.settings.lr, seen.score) for seen in observations if is_on_line(seen))
+    """The scores of the probes that differ from the best one only in the rate and the decay."""
+    best = best_of(observations).settings.changed(lr=0, weight_decay=0)
+    alike = (seen for seen in observations if seen.settings.changed(lr=0, weight_decay=0) == best)
+    return by_rate((seen.settings.lr, seen.merit) for seen in alike)
 
 
 def untrained_score(observations: Sequence[Observation]) -> float | None:
@@ -131,10 +119,9 @@ def standings(observations: Sequence[Observation], noiseless: bool) -> dict[str,
     """Each optimizer's best probe at the last fidelity that the search took it to."""
     decisive = decisive_fidelity(observations)
     reached = {seen.optimizer: seen.fidelity for seen in observations if seen.purpose == "search"}
-    searched = [seen for seen in observations if seen.purpose == "search"]
     if decisive:
-        reached |= {seen.optimizer: decisive for seen in at(searched, decisive)}
+        reached |= {seen.optimizer: decisive for seen in at(observations, decisive)}
     return {
-        name: Standing(best_of(at(searched, fidelity, name)), observations, noiseless)
+        name: Standing(best_of(at(observations, fidelity, name)), observations, noiseless)
         for name, fidelity in reached.items()
     }

@@ -3,6 +3,7 @@
 import tomllib
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from optadvisor.record import Record
 
@@ -10,16 +11,22 @@ from optadvisor.record import Record
 class SearchPriors(Record):
     always: tuple[str, ...]
     extras: tuple[str, ...]
+    start_scale: float
     small_model_parameters: int
     size_exponent: float
     fine_tuning_scale: float
     unmeasured_scale: float
     unmeasured_fine_tuning_scale: float
-    weak_decay: float
-    strong_shrink: float
     rate_exponent: float
     scale_model_exponent: float
-    scale_model_exponents: dict[str, float]
+    unrestrained_exponent: float
+    weak_decay: float
+    least_shrink: float
+    most_shrink: float
+    most_decay: float
+    overfits_from_excess: float
+    overfits_from_epochs: float
+    settings: dict[str, dict[str, Any]]
 
 
 @cache

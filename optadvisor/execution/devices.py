@@ -8,8 +8,10 @@ from pathlib import Path
 import psutil
 
 from optadvisor.errors import InputError
+from optadvisor.execution.cluster import ClusterExecutor
 from optadvisor.execution.interface import Executor
 from optadvisor.execution.local import LocalExecutor
+from optadvisor.execution.shipping import pack
 
 MOST_WORKERS = 16
 STARTED_AT_ONCE = 4
@@ -40,9 +42,12 @@ def open_executor(
     log: Path = Path(os.devnull),
     preload: Sequence[str] = (),
     most_workers: int | None = None,
+    model_file: Path | None = None,
 ) -> Executor:
     """A worker for each core or each named GPU. Under "auto", lower `slots` to 1 if that proves a GPU."""
     devices = parse_devices(device)
+    if cluster is not None:
+        return ClusterExecutor(cluster, devices[0], usable_cores(), pack(model_file) if model_file else None)
     if devices in (["auto"], ["cpu"]):
         devices *= usable_cores()
     executor = LocalExecutor(devices[:most_workers], log, preload)

@@ -53,12 +53,13 @@ class _Worker:
             self.process.stdin.flush()
 
     def _listen(self, inbox: "queue.SimpleQueue[_Message]") -> None:
-        assert self.process.stdout
-        with self.process.stdout as pipe, suppress(EOFError, pickle.UnpicklingError):
+        pipe = self.process.stdout
+        assert pipe
+        with pipe, suppress(EOFError, pickle.UnpicklingError):
             while True:
-                message = pickle.load(pipe)
+                kind, value = pickle.load(pipe)
                 self.heard_at = time.monotonic()
-                inbox.put((self, *message))
+                inbox.put((self, kind, value))
 
     def fault(self, patience: float | None) -> Lost | None:
         code = self.process.poll()

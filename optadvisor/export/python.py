@@ -13,7 +13,7 @@ from optadvisor.trials.values import CURRENT
 from optadvisor.wording import rate
 
 WIDTH = 100
-OPENING = '''"""Optimizer settings from optadvisor.
+OPENING = '''"""Optimizer settings, written by optadvisor.
 
     optimizer, scheduler = configure_optimizers(model)
 

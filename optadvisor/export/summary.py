@@ -4,7 +4,6 @@ import html
 from dataclasses import dataclass
 
 from optadvisor.advice.result import Advice, Candidate
-from optadvisor.trials.values import CURRENT
 from optadvisor.wording import columns, rate
 
 MISSING = "-"
@@ -32,20 +31,16 @@ def headings(advice: Advice) -> dict[str, str]:
 
 
 def rows(advice: Advice) -> list[Row]:
-    """Every candidate that was raced, best first, and then the default that it was raced against."""
-    raced = [entry for entry in advice.candidates if entry.status != "skipped"]
-    table = [Row(entry, _cells(entry, entry.optimizer)) for entry in raced]
-    if advice.baseline.optimizer != CURRENT and advice.baseline.status != "skipped":
-        table.append(Row(advice.baseline, _cells(advice.baseline, "(default)")))
-    return table
+    """Every candidate that was raced, best first. The default baseline ran on other seeds, so it has no row."""
+    return [Row(entry, _cells(entry)) for entry in advice.candidates if entry.status != "skipped"]
 
 
-def _cells(entry: Candidate, label: str) -> dict[str, str]:
+def _cells(entry: Candidate) -> dict[str, str]:
     def shown(value: float | None, form: str) -> str:
         return MISSING if value is None else form.format(value)
 
     return {
-        "optimizer": label,
+        "optimizer": entry.optimizer,
         "lr": rate(entry.settings.lr) if entry.settings else MISSING,
         "decay": rate(entry.settings.weight_decay) if entry.settings else MISSING,
         "score": shown(entry.score, "{:#.4g}") if entry.status == "ok" else entry.status,

@@ -107,14 +107,14 @@ def _profile(workload: Workload, prints: Fingerprint, load_seconds: float) -> Pr
 def _first_step(workload: Workload, model: nn.Module) -> tuple[Trace, float]:
     batch, trace = workload.first_batch(), Trace(model)
     started = time.perf_counter()
-    with warnings.catch_warnings(record=True, action="always") as warned, blame("compute_loss"), trace:
-        loss = workload.loss(model, batch)
-    for warning in warned:
-        if "target size" in str(warning.message):
-            raise InputError(
-                f"compute_loss ({warning.filename}, line {warning.lineno}) broadcasts its prediction against "
-                f"its target, so the model would learn only the mean. torch says: {warning.message}"
-            )
+    try:
+        with warnings.catch_warnings(), blame("compute_loss"), trace:
+            warnings.filterwarnings("error", "Using a target size")
+            loss = workload.loss(model, batch)
+    except InputError as error:
+        if isinstance(error.__cause__, UserWarning):
+            raise InputError(f"{error} As it is, the model would learn only the mean.") from error
+        raise
     if not isinstance(loss, torch.Tensor):
         remedy = (
             "a number has no gradient, so drop `.item()`"

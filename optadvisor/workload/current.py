@@ -54,7 +54,10 @@ def _rates(configure: Configure, model: nn.Module, built_for: int) -> list[float
             "Return the optimizer alone, or a schedule built for `steps` steps."
         )
     rates = []
-    with blame("The scheduler from configure_optimizers"), warnings.catch_warnings(action="ignore"):
+    with (
+        blame("The scheduler from configure_optimizers, which must last for `steps` updates,"),
+        warnings.catch_warnings(action="ignore"),
+    ):
         for _ in range(SCHEDULE_CHECK_STEPS - 1 if scheduler else 1):
             rates.append(max(float(group["lr"] or 0) for group in optimizer.param_groups))
             if scheduler:

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from optadvisor.errors import InputError
+from optadvisor.execution.shipping import code_path
 from optadvisor.workload.faults import blame
 from optadvisor.workload.profile import Loop
 from optadvisor.workload.source import MOST_STEPS, Source
@@ -91,13 +92,14 @@ def _autocast_name(value: Any) -> str | None:
 
 def run_model_file(source: Source) -> dict[str, Any]:
     """Run the file's top level, but not its `__main__` block, and return its names."""
-    path = source.path
+    path = code_path(source.path)
     # Under its own name, so that a spawned loader worker can import its classes again.
     name = path.stem if path.stem not in sys.modules else f"_model_file_{len(sys.modules)}"
     spec = importlib.util.spec_from_loader(name, importlib.machinery.SourceFileLoader(name, str(path)))
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.argv = [str(path), *source.arguments]
+    module.__file__ = str(source.path)  # data beside the file stays there, even where the code was shipped
+    sys.argv = [str(source.path), *source.arguments]
     sys.path.insert(0, str(path.parent))
     if Path(source.folder).is_dir():
         os.chdir(source.folder)
@@ -128,6 +130,7 @@ class _Tee(io.TextIOWrapper):
 
 def code_digest(path: Path) -> str:
     """A fingerprint of the model file, and of the modules from its folder that were imported."""
+    path = code_path(path)
     imported = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
     ours = Path(__file__).parents[1]
     beside = {

@@ -18,7 +18,11 @@ def copy_model(model: nn.Module) -> nn.Module:
         for value in vars(module).values()
         if isinstance(value, torch.Tensor) and not value.is_leaf
     }
-    return copy.deepcopy(model, computed)
+    # Nor can it copy a lazy layer's buffers.
+    lazy = {
+        id(b): type(b)(device=b.device, dtype=b.dtype) for b in model.buffers() if nn.parameter.is_lazy(b)
+    }
+    return copy.deepcopy(model, computed | lazy)
 
 
 def adopt_model(made: object, device: torch.device) -> nn.Module:

@@ -172,7 +172,7 @@ def _training_data(
         indexed, again = IndexedData(loader), IndexedData(loaders[1])  # type: ignore[arg-type]
         randomness.adopt(indexed.generators())
         # An index names an example only if the loader holds the same examples each time it is made.
-        if not hold_out or _some_examples(indexed, randomness) == _some_examples(again, randomness):
+        if _some_examples(indexed, randomness) == _some_examples(again, randomness):
             with randomness.apart(seed):
                 return _Examples(indexed, hold_out, seed)
     elif firsts[0] == firsts[-1] or isinstance(loader, Sequence):
@@ -183,11 +183,14 @@ def _training_data(
 
 
 def _some_examples(indexed: IndexedData, randomness: Randomness) -> tuple[int, str]:
-    spread = np.linspace(0, indexed.size - 1, 8).astype(int).tolist()
+    dataset: Any = indexed.loader.dataset
+    while isinstance(dataset, data.Subset):  # a random split is meant to be made once
+        dataset = dataset.dataset
+    spread = np.linspace(0, len(dataset) - 1, 8).astype(int).tolist()
     own_generators = Randomness(CPU)
     own_generators.adopt(indexed.generators())
     with randomness.apart(0), own_generators.apart(0):
-        return indexed.size, digest([indexed.loader.dataset[index] for index in spread])
+        return indexed.size, digest([dataset[index] for index in spread])
 
 
 def _fixed_batches(open_loader: OpenLoader, randomness: Randomness, seed: int) -> list[str]:

@@ -27,7 +27,8 @@ class _Reader:
     def read(self) -> tuple[list[Batch], int]:
         """A few more batches and their size. Swapping the random state for each one would be slow."""
         with blame("train_dataloader"), self._randomness.apart(self._state):
-            self._batches = self._batches or self._open()
+            if self._batches is None:
+                self._batches = self._open()
             chunk = [copy_to(next(self._batches), CPU) for _ in range(self._chunk)]
             self._state = self._randomness.state()
         each = max(size_in_bytes(chunk[0]), size_in_bytes(chunk[-1]))

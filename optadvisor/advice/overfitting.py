@@ -1,0 +1,100 @@
+"""Finding out early whether the real run overfits, which decides the decay and the kind of probe."""
+
+import math
+from dataclasses import dataclass
+
+from optadvisor.advice.carry import to_probe
+from optadvisor.advice.observation import Fidelity
+from optadvisor.advice.plan import stand_ins
+from optadvisor.advice.search import Search, can_restrain, moved
+from optadvisor.advice.standings import untrained_score
+from optadvisor.catalog.search import search_priors
+from optadvisor.trials.values import Settings
+from optadvisor.workload.profile import Profile
+
+LOWER_RATE = 1 / 3.5
+CLEARLY = 0.02  # a share of the score; scale models are noisy
+LARGEST_SCALE_MODEL = 0.5
+
+
+@dataclass(frozen=True)
+class Regime:
+    shrink: float = 0  # lr × decay × steps; 0 where the run does not overfit
+    needs_scale_models: bool = False  # probes on all the data would miss how hard it overfits
+
+
+def scale_model(profile: Profile, steps: int) -> Fidelity | None:
+    """As many epochs as the real run, as far as the data can be cut."""
+    assert profile.steps
+    fraction = max(steps / profile.steps, profile.smallest_fraction)
+    return Fidelity(steps, round(fraction, 4)) if fraction <= LARGEST_SCALE_MODEL else None
+
+
+def _epochs(profile: Profile) -> float:
+    assert profile.steps
+    return profile.steps / profile.steps_per_epoch if profile.steps_per_epoch else 0
+
+
+def _strong_shrink(profile: Profile) -> float:
+    priors = search_priors()
+    return min(max(_epochs(profile), priors.least_shrink), priors.most_shrink)
+
+
+def _decay_can_help(search: Search) -> bool:
+    """Without held-out data its gain cannot be seen, and it would wipe out pretrained weights."""
+    profile = search.profile
+    has_matrices = any(group.role != "vector" for group in profile.groups)
+    return has_matrices and profile.held_out != "upcoming" and not search.request.answers.fine_tuning
+
+
+def guess_regime(search: Search) -> Regime:
+    """From the number of epochs alone, for budgets that cannot spare a test. So it goes only half way."""
+    priors, epochs = search_priors(), _epochs(search.profile)
+    repeats = epochs >= priors.overfits_from_epochs and _decay_can_help(search)
+    return Regime(min(epochs / 2, priors.most_shrink) if repeats else 0)
+
+
+def measure_regime(search: Search, optimizer: str, steps: int, thorough: bool) -> Regime:
+    """A run overfits if its scale model ends far behind a probe of the same length on all the data."""
+    profile, untrained = search.profile, untrained_score(search.seen)
+    scaled = scale_model(profile, steps)
+    if scaled is None or untrained is None:
+        return guess_regime(search)
+    guess = search.best_guess(optimizer)
+    scores = _scores(search, [(guess, Fidelity(steps)), (guess, scaled)])
+    if scores is None or not scores[0] < untrained:
+        return guess_regime(search)
+    # A loss that starts absurdly high, as on raw scales, would make any difference look small.
+    fall = min(untrained - scores[0], 3 * abs(scores[0]) if scores[0] > 0 else math.inf)
+    if scores[1] - scores[0] < max(search_priors().overfits_from_excess * fall, CLEARLY * abs(scores[0])):
+        return Regime()
+    if not _decay_can_help(search) or not can_restrain(optimizer):
+        return Regime(needs_scale_models=True)
+    shrink = _strong_shrink(profile)
+    restrained = _scores(search, [(search.restrained(guess, shrink), Fidelity(steps))])
+    if restrained and restrained[0] < scores[0] - CLEARLY * abs(scores[0]):
+        return Regime(shrink)  # even short probes overfit, so they can find the right decay
+    if thorough and _wants_more_restraint(search, shrink, scaled):
+        return Regime(shrink, needs_scale_models=True)
+    return Regime(shrink / 2)
+
+
+def _wants_more_restraint(search: Search, shrink: float, scaled: Fidelity) -> bool:
+    """Whether the scale model does better still with a lower rate, and so a stronger decay."""
+    strong = search.restrained(search.best_guess("adamw"), shrink)
+    scores = _scores(search, [(strong, scaled), (moved(strong, LOWER_RATE), scaled)])
+    return scores is not None and scores[1] < scores[0] - CLEARLY * abs(scores[1])
+
+
+def _scores(search: Search, probes: list[tuple[Settings, Fidelity]]) -> list[float] | None:
+    """None where they cannot be afforded."""
+    trials = [
+        search.trial(to_probe(settings, fidelity, search.real_steps), fidelity)
+        for settings, fidelity in probes
+    ]
+    new = [trial for trial in trials if all(seen.trial != trial for seen in search.seen)]
+    if not search.prober.purse.affords(new, stand_ins(3, trials[0].steps), *search.reserve):
+        return None
+    search.prober.run("Finding out whether the run overfits", side=new)
+    runs = [next(seen for seen in search.seen if seen.trial == trial) for trial in trials]
+    return None if any(run.outcome.status == "failed" for run in runs) else [run.score for run in runs]

@@ -1,0 +1,151 @@
+"""The moves of a search: where each optimizer's next probes should be, and running those that fit."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from optadvisor.advice.carry import rate_boost, rounded, to_probe, to_real
+from optadvisor.advice.lineup import starting_settings
+from optadvisor.advice.observation import Fidelity, Observation
+from optadvisor.advice.prober import Prober
+from optadvisor.advice.request import Request
+from optadvisor.advice.standings import at, best_of, rate_points, untrained_score
+from optadvisor.catalog.cards import card
+from optadvisor.catalog.search import search_priors
+from optadvisor.evidence.rates import fitted_rate, open_side
+from optadvisor.trials.values import CURRENT, Settings, Trial
+from optadvisor.workload.profile import Profile
+
+LOWEST_RATE, HIGHEST_RATE = 1e-12, 1e3
+UNMOVED, HARMLESS = 0.005, 0.03  # shares of the score
+AFTER_DIVERGENCE = 12  # times lower
+
+
+def can_restrain(optimizer: str) -> bool:
+    """Whether its decay shrinks the weights by lr × decay, so that it can be set through its timescale."""
+    return optimizer != CURRENT and card(optimizer).decay == "decoupled"
+
+
+@dataclass
+class Search:
+    prober: Prober
+    request: Request
+    profile: Profile
+    real_steps: int
+    shrink: float = 0  # lr × decay × steps of the real run; 0 for a weak decay
+    reserve: list[list[Trial]] = field(default_factory=list)  # later rounds, which must stay affordable
+
+    @property
+    def seen(self) -> list[Observation]:
+        return self.prober.observations
+
+    def trial(self, settings: Settings, fidelity: Fidelity, seed: int | None = None) -> Trial:
+        seed = self.request.seed if seed is None else seed
+        return Trial(settings=settings, steps=fidelity.steps, data_fraction=fidelity.data_fraction, seed=seed)
+
+    def restrained(self, settings: Settings, shrink: float) -> Settings:
+        """Real-run settings, with the decay that gives this shrink."""
+        if not can_restrain(settings.optimizer):
+            return settings
+        priors = search_priors()
+        decay = min(max(shrink / (settings.lr * self.real_steps), priors.weak_decay), priors.most_decay)
+        return settings.changed(weight_decay=float(f"{decay:.2g}"))
+
+    def best_guess(self, optimizer: str, fidelity: Fidelity | None = None) -> Settings:
+        """Settings for the real run, from the probes at this fidelity or else the latest that ended well."""
+        own = [seen for seen in self.seen if seen.optimizer == optimizer and seen.purpose == "search"]
+        usable = [seen.fidelity for seen in own if seen.score < math.inf]
+        if not usable:
+            return self.restrained(starting_settings(optimizer, self.request, self.profile), self.shrink)
+        fidelity = fidelity if fidelity in usable else usable[-1]
+        alike = at(own, fidelity)
+        best = best_of(alike).settings
+        return to_real(moved(best, self._best_rate(alike) / best.lr), fidelity, self.real_steps)
+
+    def _best_rate(self, alike: list[Observation]) -> float:
+        points, best = rate_points(alike), best_of(alike)
+        if not self._has_not_moved(best):
+            return fitted_rate(points)
+        # Probes too short to learn in are best at no rate at all. They show only which rates do harm.
+        start = starting_settings(best.optimizer, self.request, self.profile)
+        harmless = max(rate for rate, score in points if score <= best.merit + HARMLESS * abs(best.merit))
+        return min(harmless, max(best.settings.lr, to_probe(start, best.fidelity, self.real_steps).lr))
+
+    def _has_not_moved(self, seen: Observation) -> bool:
+        untrained = untrained_score(self.seen)
+        return untrained is not None and abs(seen.score - untrained) <= UNMOVED * abs(untrained)
+
+    def next_rates(self, optimizer: str, fidelity: Fidelity, step: float, eager: bool) -> list[Settings]:
+        """Probes that would put a worse rate on both sides of the best. `eager` asks for all three at once."""
+        tried = at(self.seen, fidelity, optimizer)
+        if not tried:
+            centre = to_probe(
+                self.restrained(self.best_guess(optimizer), self.shrink), fidelity, self.real_steps
+            )
+            return [centre, moved(centre, 1 / step), moved(centre, step)] if eager else [centre]
+        best = best_of(tried)
+        if best.score == math.inf:
+            return [moved(best.settings, 1 / AFTER_DIVERGENCE)] if best.outcome.status == "diverged" else []
+        points = rate_points(tried)
+        sides = {-1, 1} if len(points) == 1 else {open_side(points)} - {0}
+        if len(points) > 1 and self._has_not_moved(best):
+            sides = sides - {-1}
+        # The further the best has run, the longer the stride.
+        return [
+            moved(best.settings, step ** (side * (1 if len(points) < 4 else 1.5))) for side in sorted(sides)
+        ]
+
+    def run(self, stage: str, wanted: Iterable[Settings], fidelity: Fidelity, share: float = 1.0) -> bool:
+        """Run as many of these as fit in this share of the purse, in order. Returns whether any ran."""
+        purse, trials = self.prober.purse, []
+        known = [seen.trial for seen in self.seen if seen.purpose == "search"]
+        for settings in wanted:
+            trial = self.trial(settings, fidelity)
+            if trial in known or trial in trials or not LOWEST_RATE < settings.lr < HIGHEST_RATE:
+                continue
+            if not purse.affords([*trials, trial], *self.reserve) or not purse.affords(
+                [*trials, trial], share=share
+            ):
+                break
+            trials.append(trial)
+        return bool(self.prober.run(stage, search=trials))
+
+    def ordered(self, optimizers: Sequence[str], fidelity: Fidelity) -> list[str]:
+        """Those of them that were probed at this fidelity, best first."""
+        probed = {
+            name: best_of(tried).merit for name in optimizers if (tried := at(self.seen, fidelity, name))
+        }
+        return sorted(probed, key=lambda name: probed[name])
+
+    def baseline_probe(self, baseline: Settings, fidelity: Fidelity) -> Settings:
+        """The baseline, carried as a candidate is, but never past the rate that served its optimizer best.
+
+        At its own rate in a short probe, even a perfectly tuned baseline would lose.
+        """
+        if not baseline.lr:
+            return baseline
+        boost = rate_boost(baseline.optimizer, fidelity, self.real_steps)
+        carried = to_probe(baseline, fidelity, self.real_steps)
+        if (
+            self.shrink
+            and fidelity.data_fraction == 1
+            and baseline.lr * baseline.weight_decay * self.real_steps < 1
+        ):
+            carried = moved(
+                baseline, (self.real_steps / fidelity.steps) ** search_priors().unrestrained_exponent
+            )
+        ceiling = self.best_guess(baseline.optimizer).lr * boost
+        was_raced = any(
+            seen.optimizer == baseline.optimizer and seen.purpose == "search" for seen in self.seen
+        )
+        if not was_raced or carried.lr <= ceiling:
+            return carried
+        if ceiling <= baseline.lr:
+            return rounded(baseline, decay_factor=1 / fidelity.data_fraction)
+        return moved(carried, ceiling / carried.lr)
+
+
+def moved(settings: Settings, factor: float) -> Settings:
+    """At another rate. A strong decay moves the other way, which keeps its timescale."""
+    is_strong = settings.weight_decay > search_priors().weak_decay and can_restrain(settings.optimizer)
+    return rounded(settings, factor, 1 / factor if is_strong else 1)

@@ -1,0 +1,139 @@
+"""Real worker processes that die, hang, or lose their parent."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import psutil
+import pytest
+
+from optadvisor.advice.dispatch import Dispatcher
+from optadvisor.errors import InputError
+from optadvisor.execution.interface import Job, Lost, Watch
+from optadvisor.execution.local import LocalExecutor
+from optadvisor.trials.values import Cohort, Mismatch, Outcome
+from tests.advice.simulated import PROFILE
+from tests.loaded import trial
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_dead_or_hung_worker_costs_only_its_own_job():
+    jobs = [Job(f"tests.execution.jobs:{name}", ()) for name in ("crash", "answer", "hang", "answer")]
+    with closing(LocalExecutor(["cpu", "cpu"])) as executor:
+        results = dict(executor.run(jobs, Watch(patience=4)))
+        with pytest.raises(InputError, match="at fault"):
+            executor.run_everywhere(Job("tests.execution.jobs:refuse", ()), Watch())
+    assert results == {
+        0: Lost("its process died with signal SIGSEGV"),
+        1: 42,
+        2: Lost("it made no progress for 4 s"),
+        3: 42,
+    }
+
+
+def test_each_named_gpu_gets_its_own_worker():
+    with closing(LocalExecutor(["cuda:0", "cuda:1"])) as executor:
+        assert dict(executor.run([Job("tests.execution.jobs:device", ())] * 2, Watch())) == {
+            0: "cuda:0",
+            1: "cuda:1",
+        }
+
+
+class Scripted:
+    """An executor whose cohorts meet the fate that a function gives them."""
+
+    slots = 4
+
+    def __init__(self, fate):
+        self.fate = fate
+
+    def run(self, jobs, watch):
+        return ((index, self.fate(job.arguments[-1], self.slots)) for index, job in enumerate(jobs))
+
+
+def dispatched(fate):
+    cohort = Cohort(trials=[trial(lr=0.1), trial(lr=0.2)], lanes=True, held_out_batches=1)
+    return dict(Dispatcher(Scripted(fate), None, 0, PROFILE, print, print).run([cohort]))[0]
+
+
+FINE, NO_MEMORY = (
+    Outcome(status="ok", steps=1),
+    Outcome(status="failed", steps=0, reason="memory", out_of_memory=True),
+)
+
+
+def test_out_of_memory_brings_fewer_workers_then_fewer_lanes_then_a_failure():
+    assert dispatched(lambda cohort, slots: [NO_MEMORY if slots > 2 else FINE] * 2) == [FINE, FINE]
+    assert dispatched(lambda cohort, _: [NO_MEMORY] * 2 if len(cohort.trials) > 1 else [FINE]) == [FINE, FINE]
+    assert dispatched(lambda cohort, _: [NO_MEMORY] * len(cohort.trials)) == [NO_MEMORY, NO_MEMORY]
+
+
+def test_a_trial_that_always_crashes_fails_alone():
+    calm, crashing = dispatched(lambda c, _: Lost("it died") if c.trials[-1].settings.lr > 0.15 else [FINE])
+    assert (calm, crashing.status, crashing.reason) == (FINE, "failed", "Twice, it died.")
+
+
+def test_workers_that_see_other_data_are_not_compared():
+    assert dispatched(lambda _, slots: Mismatch("the data has changed") if slots > 1 else [FINE] * 2) == [
+        FINE,
+        FINE,
+    ]
+    with pytest.raises(InputError, match="give a seed"):
+        dispatched(lambda *_: Mismatch("the data has changed"))
+
+
+def test_running_out_of_memory_is_a_recorded_outcome(load):
+    loaded = load(
+        "FULL = []\n_loss = compute_loss\ndef compute_loss(m, b): torch.empty(len(FULL) * 2**60); return _loss(m, b)"
+    )
+    loaded.names["FULL"].append(1)
+    assert loaded.train()[0].out_of_memory
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_after_ctrl_c_a_killed_worker_and_kill_9_the_answer_is_the_same(cli, model_file, private_home):
+    path = model_file(
+        "import time\nSTEPS = 300\n_loss = compute_loss\ndef compute_loss(m, b): time.sleep(0.002); return _loss(m, b)"
+    )
+
+    def cohorts():
+        return len(list(private_home.glob("runs/*/cohort-*")))
+
+    def interrupt(arguments, how):
+        before = cohorts()
+        command = [sys.executable, "-m", "optadvisor", "recommend", *arguments]
+        restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
+        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore)
+        wait_until(lambda: cohorts() > before + 1)
+        workers = psutil.Process(process.pid).children(recursive=True)
+        assert workers and cli("runs", "--json").json[0]["status"] == "running"
+        if how == signal.SIGKILL:
+            workers[0].kill()
+            wait_until(lambda: cohorts() > before + 3)
+            workers = psutil.Process(process.pid).children(recursive=True)
+        os.kill(process.pid, how)
+        said = process.communicate(timeout=30)[1]
+        wait_until(lambda: all(not w.is_running() or w.status() == psutil.STATUS_ZOMBIE for w in workers), 20)
+        (run,) = cli("runs", "--json").json
+        assert run["status"] == "interrupted"
+        return run["id"], said
+
+    run, said = interrupt([path, "--budget", "8x"], signal.SIGINT)
+    assert f"--resume {run}" in said and "Traceback" not in said
+    interrupt(["--resume", run], signal.SIGKILL)
+    resumed, unbroken = (
+        cli("recommend", *a, "--json").json for a in (["--resume", run], [path, "--budget", "8x"])
+    )
+    assert (resumed["recommendation"], resumed["confirmation"]) == (
+        unbroken["recommendation"],
+        unbroken["confirmation"],
+    )
