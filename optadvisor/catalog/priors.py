@@ -1,4 +1,4 @@
-"""What is known of each optimizer from Rosenbrock's valley, before any probe: measured, and the survey's word."""
+"""What is known of each optimizer before any probe: our Rosenbrock results, and the survey's claims."""
 
 import json
 import math
@@ -17,7 +17,7 @@ UNREST = {"asymptotic": 0.0, "start-dependent": 0.5}  # any other behaviour coun
 
 
 class Prior(Record):
-    """Each figure is a penalty from 0, the best, to 1. They are ranks, so 0.5, for no prior, is the middle."""
+    """Penalties from 0, the best, to 1. They are ranks, so that the 0.5 of a missing prior is neutral."""
 
     auc: float = 0.5
     behavior: float = 0.5
@@ -44,7 +44,7 @@ def survey() -> Survey:
 
 
 def prior(optimizer: str) -> Prior | None:
-    return None
+    return _priors().get(optimizer)
 
 
 @cache
@@ -57,7 +57,7 @@ def _priors() -> dict[str, Prior]:
     robust = {entry["optimizer"]: entry for entry in table["robustness"] if entry["optimizer"] in rows}
 
     area = _ranks({name: fmean(math.log(row["auc"] or math.inf) for row in rows[name]) for name in rows})
-    unrest = _ranks({name: fmean(UNREST.get(row["behavior"], 1) for row in rows[name]) for name in rows})
+    unrest = _ranks({name: fmean(map(_unrest, rows[name])) for name in rows})
     transfer = _ranks({name: robust[name]["transfer_ratio"] or math.inf for name in rows})
     spread = _ranks({name: robust[name]["lr_spread"] for name in rows})
     return {
@@ -65,11 +65,16 @@ def _priors() -> dict[str, Prior]:
             auc=area[name],
             behavior=unrest[name],
             robustness=(transfer[name] + spread[name]) / 2,
-            summary=f"On Rosenbrock's valley we rank it {1 + round(area[name] * (len(rows) - 1))} of {len(rows)} "
-            f"by AUC and find it {_usual([row['behavior'] for row in rows[name]])}{_claim(name)}.",
+            summary=f"On Rosenbrock's valley we rank it {1 + round(area[name] * (len(rows) - 1))} of "
+            f"{len(rows)} by AUC and find it {_usual([row['behavior'] for row in rows[name]])}{_claim(name)}.",
         )
         for name in rows
     }
+
+
+def _unrest(row: Mapping[str, Any]) -> float:
+    # AUC leaves diverged runs out, and a few do not change the class, so they are counted here.
+    return max(UNREST.get(row["behavior"], 1), UNREST["start-dependent"] if row["diverged"] else 0)
 
 
 def _ranks(values: Mapping[str, float]) -> dict[str, float]:

@@ -68,6 +68,10 @@ class Protocol(Record):
         low, high = self.square
         return low + (high - low) * _unit_starts(first, count)
 
+    def highest_loss(self, b: float) -> float:
+        """At the corners of the square of starts. A run whose mean loss is higher has diverged."""
+        return max((1 - x) ** 2 + b * (y - x**2) ** 2 for x in self.square for y in self.square)
+
     def space(self, optimizer: str) -> Space:
         table = _table()
         meanings = table["ranges"] | self.ranges | self.fixed

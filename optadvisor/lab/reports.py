@@ -35,7 +35,7 @@ def rosenbrock_report(results: Results, measured: Mapping[str, Measured]) -> str
 
 def cifar_report(results: cifar_values.Results, trainings: Mapping[str, cifar_values.Training]) -> str:
     rows = results.results
-    bars = {
+    bars: dict[str, Mapping[str, float | None]] = {
         "Test accuracy, %": {row.optimizer: row.accuracy and 100 * row.accuracy for row in rows},
         "AUC": {row.optimizer: row.auc for row in rows},
         "Update, ms": {row.optimizer: row.optimizer_ms for row in rows},

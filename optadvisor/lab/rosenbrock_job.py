@@ -62,10 +62,11 @@ class _Experiment:
         transferred = self._descents(best[[-1] * len(best)], self._b, starts, like).areas(plan.steps)
         rows, drawings = [], []
         for index, b in enumerate(plan.b):
+            ceiling = plan.steps * self._protocol.highest_loss(b)
             curves = np.ascontiguousarray(losses[index])
-            finished = curves[_finished(curves.sum(axis=1))]
+            finished = curves[curves.sum(axis=1) < ceiling]
             means = _means(finished)
-            moved = transferred[index][_finished(transferred[index])]
+            moved = transferred[index][transferred[index] < ceiling]
             # A mean over the few runs that survive a transfer would flatter it.
             comparable = b != plan.b[-1] and means["auc"] and len(moved) >= 0.95 * len(finished)
             finding = classify(curves, noiseless=True)
@@ -92,11 +93,6 @@ class _Experiment:
         return Descents(
             getattr(optim, card(self._optimizer).class_name), settings, b, starts, self._space.shape, like
         )
-
-
-def _finished(areas: Floats) -> Any:
-    """Which runs did not overflow, by the measure that tuning used."""
-    return areas < np.finfo(np.float32).max
 
 
 def _means(curves: Floats) -> dict[str, Any]:

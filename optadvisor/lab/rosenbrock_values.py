@@ -21,7 +21,7 @@ class Plan(Record):
 
 
 class Row(Record):
-    """One tuned optimizer at one b. Means leave out the runs that overflowed, and are None if all did."""
+    """One tuned optimizer at one b. Means leave out the runs that diverged, and are None if all did."""
 
     optimizer: str
     b: float
@@ -30,7 +30,7 @@ class Row(Record):
     final_loss: float | None
     behavior: Behavior
     evidence: str
-    diverged: int  # runs whose loss overflowed
+    diverged: int  # runs whose mean loss is above that of the worst start, or is not finite
     late_rises: float | None  # the share of steps in the second half at which the loss rises
     transfer_ratio: float | None  # AUC under the settings of the largest b, over `auc`
     hyperparameters: dict[str, Any]

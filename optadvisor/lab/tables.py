@@ -38,8 +38,8 @@ def agreement(results: rosenbrock_values.Results) -> tuple[int, int]:
 def rosenbrock_summary(results: rosenbrock_values.Results) -> Summary:
     tables = [_at_difficulty(results, b) for b in results.b]
     notes = [
-        "AUC and the losses are means over the final runs. Runs whose loss overflowed count as diverged, "
-        "and are left out of the means."
+        "AUC and the losses are means over the final runs. They leave out the diverged runs: those whose "
+        "mean loss is above that of the worst start, or is not finite."
     ]
     if results.robustness:
         ordered = sorted(results.robustness, key=lambda entry: entry.transfer_ratio or math.inf)

@@ -1,10 +1,9 @@
 """Optuna's TPE over the unit cube, asked for a batch of trials at a time.
 
-Fitting the sampler costs more than a trial does here, so one fit serves a whole batch. Each trial is still
-the best of its own 24 draws, as in Optuna.
+Fitting the sampler costs more than a trial does here, so one fit serves a whole batch. A batch must then be
+varied, or the search settles early: each axis is modelled alone, and a trial is the best of few draws.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from optuna.distributions import BaseDistribution, FloatDistribution
 from optadvisor.evidence.blocks import Floats
 
 BATCH = 25
-DRAWS = 24
+DRAWS = 8
 
 
 class _BatchSampler(optuna.samplers.TPESampler):
@@ -22,10 +21,10 @@ class _BatchSampler(optuna.samplers.TPESampler):
 
     winners: dict[str, Floats]
 
-    def _compute_acquisition_func(self, samples: dict[str, Floats], *estimators: Any) -> Floats:  # type: ignore[override]
+    def _compute_acquisition_func(self, samples: dict[str, Floats], *estimators: Any) -> Floats:
         scores: Floats = super()._compute_acquisition_func(samples, *estimators)
         best = scores.reshape(-1, DRAWS).argmax(axis=1) + np.arange(0, len(scores), DRAWS)
-        self.winners = {name: draws[best] for name, draws in samples.items()}
+        self.winners |= {name: draws[best] for name, draws in samples.items()}
         return scores
 
 
@@ -34,14 +33,14 @@ class Search:
 
     def __init__(self, dimensions: int, seed: int) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            self._sampler = _BatchSampler(
-                n_startup_trials=1,
-                n_ei_candidates=BATCH * DRAWS,
-                multivariate=True,
-                constant_liar=False,
-                seed=seed,
-            )
+        self._sampler = _BatchSampler(
+            n_startup_trials=1,
+            n_ei_candidates=BATCH * DRAWS,
+            multivariate=False,
+            constant_liar=False,
+            seed=seed,
+        )
+        self._sampler.winners = {}
         self._study = optuna.create_study(sampler=self._sampler)
         self._cube: dict[str, BaseDistribution] = {
             str(axis): FloatDistribution(0, 1) for axis in range(dimensions)

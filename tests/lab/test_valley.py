@@ -85,15 +85,15 @@ def test_momentum_follows_the_protocol(name):
 
 
 def test_the_batched_search_is_optunas_and_closes_in(monkeypatch):
-    fits, original = [], optuna.samplers.TPESampler.sample_relative
+    fits, original = [], optuna.samplers.TPESampler.sample_independent
     monkeypatch.setattr(
-        optuna.samplers.TPESampler, "sample_relative", lambda *a: fits.append(1) or original(*a)
+        optuna.samplers.TPESampler, "sample_independent", lambda *a: fits.append(1) or original(*a)
     )
     search = Search(3, seed=0)
     for _ in range(8):
         points = search.ask(BATCH)
         assert len(np.unique(points, axis=0)) == BATCH
         search.tell(points, np.where(points[:, 0] > 0.5, np.nan, np.square(points - 0.3).sum(axis=1)))
-    assert len(fits) == 7
+    assert len(fits) == 7 * 3
     assert np.median(np.abs(points - 0.3)) < 0.07
     assert search.best == pytest.approx([0.3] * 3, abs=0.04)
