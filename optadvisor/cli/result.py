@@ -16,7 +16,7 @@ from optadvisor.tui.text import bullets, plain
 WIDEST = 110
 GAP = 2
 MOST_CURVES = 5  # and the baseline's
-LEAST_NEEDED_FIRST = ("state", "time", "decay", "steps", "robustness", "auc", "lr")
+LEAST_NEEDED_FIRST = ("state", "time", "decay", "steps", "robustness", "auc", "behavior", "lr")
 VERDICT_STYLES = {"switch": "bold green", "keep": "bold", "unmeasured": "bold yellow"}
 
 

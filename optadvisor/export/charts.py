@@ -3,6 +3,7 @@
 import io
 import re
 from functools import cache
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -17,7 +18,12 @@ from optadvisor.wording import rate
 
 COLOURS = ("#2563eb", "#ea580c", "#16a34a", "#9333ea", "#db2777", "#0891b2", "#a16207", "#65a30d")
 GREY = "#64748b"
-_SVG = {"svg.fonttype": "none", "svg.hashsalt": "optadvisor", "text.parse_math": False, "text.usetex": False}
+_SVG: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "optadvisor",
+    "text.parse_math": False,
+    "text.usetex": False,
+}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 

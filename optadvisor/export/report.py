@@ -1,9 +1,9 @@
 """The report: a result's plots and terms, which the terminal also shows, and the page that holds them."""
 
 import argparse
-from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import median
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, median, median_low
 from typing import TYPE_CHECKING
 
 from optadvisor.advice.recommendation import describe, loop_sentences
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_LINES = 8
+HUGE = 1e100  # sums and multiples of it stay finite
+FARTHEST = 5  # from the origin, on the valley
 LOG_FROM = 20  # the ratio of the highest value to the lowest from which an axis is logarithmic
 NOT_COMPARABLE = "Its probes differ from the leader's, so its score and AUC do not compare."
 
@@ -72,18 +74,39 @@ def plots(advice: Advice) -> dict[str, Plot]:
     found = {}
     if curves := lines("curve"):
         caption = f"Each optimizer's best probe of {shown[0].candidate.probe_steps:,} steps."
-        found["curves"] = curves_plot(curves, caption + " The baseline's seed may differ." * bool(baseline))
+        caption += " Your set-up's seed may differ." * bool(baseline)
+        found["curves"] = curves_plot(curves, caption, is_noisy=not advice.profile.noiseless)
     if rates := [line for line in lines("rates") if line.colour is not None]:
         found["rates"] = _rates_plot(rates, advice)
     if advice.request.source.target == "rosenbrock" and (paths := lines("path")):
         b = _steepness(advice.request.source.arguments)
         caption = f"From each start towards the minimum at (1, 1), with b = {b:g}."
-        found["paths"] = Plot("Paths on the valley", caption, paths, "x", "y", (-2.2, 3.2), valley=b)
+        y_range = around_minimum(y for line in paths for _, y in line.points)
+        found["paths"] = Plot("Paths on the valley", caption, paths, "x", "y", y_range, valley=b)
     return found
 
 
-def curves_plot(lines: Sequence[Line], caption: str) -> Plot:
-    start = max(line.points[0][1] for line in lines)
+def around_minimum(values: Iterable[float]) -> tuple[float, float]:
+    """The range of one coordinate that holds the paths and the minimum, but not a path's flight."""
+    near = [1.0, *(value for value in values if abs(value) < FARTHEST)]
+    return min(near) - 0.3, max(near) + 0.3
+
+
+def _smoothed(line: Line) -> Line:
+    losses, reach = [loss for _, loss in line.points], len(line.points) // 30
+    windows = (losses[max(at - reach, 0) : at + reach + 1] for at in range(len(losses)))
+    steps = (step for step, _ in line.points)
+    return replace(line, points=tuple(zip(steps, map(fmean, windows), strict=True)))
+
+
+def curves_plot(lines: Sequence[Line], caption: str, *, is_noisy: bool) -> Plot:
+    lines = [
+        replace(line, points=tuple((step, max(-HUGE, min(loss, HUGE))) for step, loss in line.points))
+        for line in lines
+    ]
+    if is_noisy:  # or the batches' noise would hide the differences
+        lines, caption = [_smoothed(line) for line in lines], f"Smoothed. {caption}"
+    start = median_low(line.points[0][1] for line in lines)  # one may explode from its first point
     y_range, is_log = _y_axis(lines, start)
     return Plot("Training loss", caption, lines, "step", "training loss", y_range, is_log)
 
@@ -109,8 +132,9 @@ def _y_axis(lines: Sequence[Line], typical: float) -> tuple[tuple[float, float],
     """Its range, and whether it is logarithmic. What explodes far past `typical` runs off the top."""
     values = [y for line in lines for _, y in line.points]
     low, high = min(values), max(values)
-    if low > 0 and (top := min(high, 100 * typical)) > LOG_FROM * low:
-        return (low / 1.3, top * 1.3), True
+    floor = min((value for value in values if value), default=0)  # a loss may fall all the way to zero
+    if floor > 0 and (top := min(high, 100 * typical)) > LOG_FROM * floor:
+        return (floor / 1.3, top * 1.3), True
     high = min(high, low + 4 * (typical - low)) if typical > low else high
     margin = max((high - low) / 20, abs(low) * 1e-4) or 1
     return (low - margin, high + margin), False
@@ -136,7 +160,7 @@ def terms(advice: Advice | None = None) -> dict[str, str]:
         "safe lr range": "Robustness: how far the rate can move and do about as well. A decade is tenfold.",
         "probe": "A whole training run in small, with its own warm-up and decay, counted in steps.",
         "state": "The optimizer's memory, in multiples of the weights.",
-        "behaviour": "The shape of the training loss curve:",
+        "behaviour": "The class of the training loss curve's shape.",
         **{name: meaning for name, meaning in MEANINGS.items() if name in seen},
     }
 

@@ -3,8 +3,8 @@
 Screens after the first are imported when they are opened, so that the first appears at once.
 """
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual.app import App, SystemCommand
@@ -12,7 +12,7 @@ from textual.binding import Binding
 from textual.screen import Screen
 
 from optadvisor.tui.draft import Draft, Target
-from optadvisor.tui.frame import Keys, Page
+from optadvisor.tui.frame import Keys, Page, Result
 from optadvisor.tui.screens.choose import ChooseScreen
 from optadvisor.tui.themes import DARK, LIGHT, remember_theme, remembered_theme
 
@@ -56,34 +56,39 @@ class Walkthrough(App[None]):
         if self._target:
             self.check(self._target)
 
+    def open(self, screen: Screen[Result], then: Callable[[Result | None], None] | None = None) -> None:
+        """Once only, although a key that is held down asks many times before the screen changes."""
+        if type(self.screen) is not type(screen):
+            self.push_screen(screen, then)
+
     def check(self, target: Target) -> None:
         from optadvisor.tui.screens.check import CheckScreen
 
-        self.push_screen(CheckScreen(target))
+        self.open(CheckScreen(target))
 
     def ask(self) -> None:
         from optadvisor.tui.screens.guide import GuideScreen
 
-        self.push_screen(GuideScreen())
+        self.open(GuideScreen())
 
     def plan(self) -> None:
         from optadvisor.tui.screens.plan import PlanScreen
 
-        self.push_screen(PlanScreen())
+        self.open(PlanScreen())
 
     def race(self, start: "Start", subject: str) -> None:
         from optadvisor.tui.screens.race import RaceScreen
 
-        self.push_screen(RaceScreen(start, subject), self.show)
+        self.open(RaceScreen(start, subject), self.show)
 
     def show(self, outcome: "Outcome | None") -> None:
         """Open a result, in place of the one that it goes on from."""
         from optadvisor.tui.screens.result import ResultScreen
 
         if outcome:
-            (self.switch_screen if isinstance(self.screen, ResultScreen) else self.push_screen)(
-                ResultScreen(outcome)
-            )
+            if isinstance(self.screen, ResultScreen):
+                self.pop_screen()
+            self.open(ResultScreen(outcome))
 
     def action_start_over(self) -> None:
         self.screen_stack[0].pop_until_active()
@@ -91,12 +96,12 @@ class Walkthrough(App[None]):
     def action_help(self) -> None:
         from optadvisor.tui.screens.help import HelpScreen
 
-        self.push_screen(HelpScreen())
+        self.open(HelpScreen())
 
     def action_catalogue(self) -> None:
         from optadvisor.tui.screens.catalogue import CatalogueScreen
 
-        self.push_screen(CatalogueScreen())
+        self.open(CatalogueScreen())
 
     def action_toggle_dark(self) -> None:
         self.theme = (LIGHT if self.current_theme.dark else DARK).name
@@ -112,7 +117,7 @@ class Walkthrough(App[None]):
             yield SystemCommand(
                 binding.description,
                 binding.tooltip,
-                lambda node=node, action=binding.action: self.call_later(node.run_action, action),  # type: ignore[misc]
+                partial(self.call_later, self.run_action, binding.action, node),
             )
         if isinstance(screen, Page) and len(self.screen_stack) > 1:
             yield SystemCommand("Start over", "Choose another model or run.", self.action_start_over)

@@ -10,13 +10,13 @@ from textual.content import Content
 from textual.widgets import Static
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
-from optadvisor.export.report import Plot
+from optadvisor.export.report import Plot, around_minimum
 from optadvisor.tui.frame import Words
 from optadvisor.tui.themes import line_colour
 from optadvisor.wording import rate
 
 CONTOUR_COLOUR = "#6b7385"
-VALLEY_X = (-2.2, 2.2)
+UNBROKEN_SPACE = "\u2800"  # a Braille blank: lines break even at a no-break space
 MOST_TICKS = 6
 
 
@@ -48,7 +48,7 @@ class _Ticks(NumericAxisFormatter):
 
 class _Axes(PlotWidget, can_focus=False, inherit_bindings=False):
     def on_mount(self) -> None:
-        self.margin_top, self.margin_bottom = 0, 1
+        self.margin_top, self.margin_bottom, self.margin_left = 0, 1, 6
 
 
 class Chart(Vertical):
@@ -67,8 +67,8 @@ class Chart(Vertical):
         across = x_scale([x for line in plot.lines for x, _ in line.points])
         left, right = (across.min() - 0.1, across.max() + 0.1) if plot.is_by_rate else (0, across.max() or 1)
         if plot.valley:
-            left, right = VALLEY_X
-            _draw_valley(axes, plot.valley)
+            left, right = around_minimum(across)
+            _draw_valley(axes, plot.valley, left, right)
         for line in reversed(plot.lines):  # the first on top
             x, y = np.transpose(line.points)
             x, y = x_scale(x).clip(left, right), y_scale(y.clip(*plot.y_range))
@@ -79,23 +79,26 @@ class Chart(Vertical):
         if plot.valley:
             axes.scatter([1], [1], "*", "bold")
         y_ticks, (bottom, top) = _Ticks(plot.log_y), y_scale(plot.y_range)
-        axes.margin_left = max(map(len, y_ticks.get_ticks_and_labels(bottom, top)[1]), default=0) + 1
+        margin = 1 + max(map(len, y_ticks.get_ticks_and_labels(bottom, top)[1]), default=0)
+        if margin > axes.margin_left:
+            axes.margin_left = margin
+            self.call_after_refresh(axes.refresh, layout=True)
         axes.set_x_formatter(_Ticks(plot.is_by_rate))
         axes.set_y_formatter(y_ticks)
         axes.set_xlimits(left, right)
         axes.set_ylimits(bottom, top)
 
-        self.border_title = Content(plot.title + " (log scale)" * plot.log_y)
+        self.border_title = Content(plot.title + " (log scale)" * (plot.log_y and not plot.is_by_rate))
         colours = {line.label: line_colour(line.colour) for line in plot.lines}
-        keys = (Content.assemble(("━━\xa0", colour), label) for label, colour in colours.items())
+        keys = (Content.assemble((f"━━{UNBROKEN_SPACE}", colour), label) for label, colour in colours.items())
         self.query_one(".key", Static).update(Content("  ").join(keys))
         self.query_one(Words).say(plot.caption)
 
 
-def _draw_valley(axes: PlotWidget, b: float) -> None:
+def _draw_valley(axes: PlotWidget, b: float, left: float, right: float) -> None:
     """Two contours. At height h, y is x² ± √((h − (1 − x)²) / b)."""
-    x = np.linspace(*VALLEY_X, 120)
-    for height in (0.1 * b, 2 * b):
+    x = np.linspace(left, right, 120)
+    for height in (0.1 * b, 1.5 * b):
         inside = x[(1 - x) ** 2 <= height]
         for side in (1, -1):
             y = inside**2 + side * np.sqrt((height - (1 - inside) ** 2) / b)

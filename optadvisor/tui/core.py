@@ -45,7 +45,7 @@ class Core:
         """None where the run has no advice yet."""
         stored = open_run(run)
         advice = stored.advice()
-        return advice and Outcome(advice, stored.is_finished)
+        return Outcome(advice, stored.is_finished) if advice else None
 
     def rank(self, run: str, priority: Priority) -> Advice:
         return rank(open_run(run), priority)

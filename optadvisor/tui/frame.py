@@ -37,11 +37,11 @@ class Words(Static):
 
     def __init__(self, text: str = "", *, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(plain(text), markup=False, id=id, classes=classes)
-        self.display = bool(text)
+        self.set_class(not text, "silent")
 
     def say(self, text: str) -> None:
         self.update(plain(text))
-        self.display = bool(text)
+        self.set_class(not text, "silent")
 
 
 def button(label: str, action: str, *, is_main: bool = False) -> Button:
@@ -67,6 +67,18 @@ class Working(Screen[Result]):
     def walkthrough(self) -> "Walkthrough":
         return cast("Walkthrough", self.app)
 
+    @property
+    def _is_quitting(self) -> bool:
+        """A screen that was still opening then never gets all of its widgets."""
+        return not self.app.is_running or self.app.return_code is not None
+
+    def on_mount(self) -> None:
+        if not self._is_quitting:
+            self.begin()
+
+    def begin(self) -> None:
+        """Fill the screen in, once its widgets are there."""
+
     def work(
         self, job: Callable[[threading.Event], Value], then: Callable[[Value], object], group: str = "main"
     ) -> threading.Event:
@@ -75,11 +87,12 @@ class Working(Screen[Result]):
         stop = self._stops[group] = threading.Event()
 
         def deliver(ending: Callable[[], object]) -> None:
-            if self._stops.get(group) is stop:
+            if self._stops.get(group) is stop and not self._is_quitting:
                 del self._stops[group]
                 ending()
 
         def run() -> None:
+            ending: Callable[[], object]
             try:
                 ending = partial(then, job(stop))
             except Exception as error:  # even a fault of ours must not cost the user their answers
@@ -108,8 +121,13 @@ class Working(Screen[Result]):
     def typed(self, name: str) -> str:
         return self.query_one(f"#{name}", Input).value.strip()
 
+    def close(self, result: Result | None = None) -> None:
+        """`dismiss` removes whichever screen is on top, so a second press would take another with it."""
+        if self.is_active:
+            self.dismiss(result)
+
     def action_back(self) -> None:
-        self.dismiss()
+        self.close()
 
     def on_unmount(self) -> None:
         for group in list(self._stops):
@@ -141,7 +159,7 @@ class Page(Working[Result]):
             yield from self.body()
         if buttons := list(self.buttons()):
             yield Horizontal(*buttons, classes="buttons")
-        yield Footer(compact=True)
+        yield Footer()
 
 
 class Dialog(Working[Result], ModalScreen[Result]):

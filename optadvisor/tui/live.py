@@ -55,4 +55,6 @@ class Live:
             and (name := trial.settings.optimizer)
         ]
         share = f" on {latest.data_fraction:.0%} of the data" * (latest.data_fraction < 1)
-        return curves_plot(lines[-MOST_CURVES:], f"The latest probes of {latest.steps:,} steps{share}.")
+        caption = f"The latest probes of {latest.steps:,} steps{share}."
+        is_noiseless = self.standings is not None and self.standings.profile.noiseless
+        return curves_plot(lines[-MOST_CURVES:], caption, is_noisy=not is_noiseless)

@@ -3,6 +3,7 @@
 import shlex
 from typing import ClassVar
 
+from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
@@ -34,11 +35,9 @@ class AnswerScreen(Page[None]):
         ]
         command = shlex.join(["optadvisor", "guide", *answers.as_flags()])
         self.walkthrough.parting_words = f"The guide suggests {listed(names)}. For its reasons: {command}"
-        remedies = {"Also": bullets(note.cited for note in guidance.remedies)} if guidance.remedies else {}
-        parts = {
+        parts: dict[str, RenderableType] = {
             "Shortlist, best first": labelled(reasons),
-            **remedies,
-            "Keep in mind": bullets(note.cited for note in guidance.sanity_checks),
+            "Keep in mind": bullets(note.cited for note in (*guidance.remedies, *guidance.sanity_checks)),
             "The same from the command line": Text(command),
         }
         yield Words(f"The guide's answer: start with {names[0]}.", classes="title")

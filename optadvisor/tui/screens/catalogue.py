@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from rich.console import Group
+from rich.table import Table
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -13,6 +14,16 @@ from textual.widgets.option_list import Option
 from optadvisor.catalog.cards import all_cards, card
 from optadvisor.cli.optimizers import _card as card_parts
 from optadvisor.tui.frame import Dialog, Keys, field
+from optadvisor.tui.text import defined
+
+
+def _as_paragraphs(settings: Table) -> Group:
+    """Four columns have no room beside the list on a narrow screen."""
+    entries = {}
+    for name, default, searched, meaning in zip(*(column.cells for column in settings.columns), strict=True):
+        search = f"; searched {', '.join(str(searched).splitlines())}" if searched else ""
+        entries[str(name)] = f"{meaning}. Default {default}{search}."
+    return defined(entries)
 
 
 class CatalogueScreen(Dialog[None]):
@@ -31,7 +42,7 @@ class CatalogueScreen(Dialog[None]):
             yield OptionList()
             yield VerticalScroll(Static(id="card"))
 
-    def on_mount(self) -> None:
+    def begin(self) -> None:
         self.on_input_changed()
 
     def on_input_changed(self) -> None:
@@ -48,7 +59,9 @@ class CatalogueScreen(Dialog[None]):
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
         if event.option in event.option_list.options:
-            title, *parts = card_parts(card(str(event.option_id)))
+            title, *parts, settings = card_parts(card(str(event.option_id)))
+            assert isinstance(settings, Table)
+            parts.append(_as_paragraphs(settings) if self.has_class("-narrow") else settings)
             self.query_one("#card", Static).update(Group(Text(str(title), "bold"), *parts))
             self.query_one(VerticalScroll).scroll_home(animate=False)
 

@@ -80,7 +80,7 @@ class CheckScreen(Page[None]):
         yield button("Back", "back")
         yield button("Continue", "go_on", is_main=True)
 
-    def on_mount(self) -> None:
+    def begin(self) -> None:
         if self._asked:
             self._show("This probe takes an argument. Press Enter to load it.", "Load it", "#arguments")
         else:

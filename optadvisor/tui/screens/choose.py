@@ -85,15 +85,15 @@ class ChooseScreen(Page[None]):
         if way == "file":
             from optadvisor.tui.screens.files import FileDialog
 
-            app.push_screen(FileDialog(), self._open)
+            app.open(FileDialog(), self._open)
         elif way == "starter":
             from optadvisor.tui.screens.starter import StarterDialog
 
-            app.push_screen(StarterDialog(), self._open)
+            app.open(StarterDialog(), self._open)
         elif way == "runs":
             from optadvisor.tui.screens.runs import RunsScreen
 
-            app.push_screen(RunsScreen())
+            app.open(RunsScreen())
         elif way == "guide":
             app.draft.checked = None
             app.ask()

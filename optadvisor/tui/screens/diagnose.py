@@ -45,7 +45,7 @@ class DiagnoseDialog(Dialog[bool]):
         yield button("Read them", "read")
         yield button("Use this answer", "use", is_main=True)
 
-    def on_mount(self) -> None:
+    def begin(self) -> None:
         self.query_one("#use").display = False
 
     def on_input_submitted(self) -> None:
@@ -79,4 +79,4 @@ class DiagnoseDialog(Dialog[bool]):
         self.query_one("#use").focus()
 
     def action_use(self) -> None:
-        self.dismiss(self._is_unstable)
+        self.close(self._is_unstable)

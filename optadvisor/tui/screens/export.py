@@ -17,12 +17,27 @@ from optadvisor.export.summary import plain_text
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field
 from optadvisor.tui.screens.prompts import ReplaceDialog
 from optadvisor.tui.text import plain
+from optadvisor.wording import rate
 
 FORMATS = {".py": "Python module", ".json": "JSON", ".html": "HTML report"}
 FIRST_NAMES = {".py": "optimizer.py", ".json": "optimizer.json", ".html": "report.html"}
 LEXERS = {".py": "python", ".json": "json", ".html": "text"}
 REPORT = "One page with real charts, which works offline and can be sent to a colleague. It says:"
 RECOMMENDED = ""
+
+
+def _choices(advice: Advice) -> dict[str, str]:
+    """The recommendation, and then each other candidate's best settings, by optimizer."""
+    best = advice.recommendation
+    choices = {RECOMMENDED: f"{best.name}, lr {rate(best.lr)} (recommended)"}
+    for entry in advice.candidates:
+        is_listed = entry == advice.baseline or (
+            advice.verdict == "switch" and entry.optimizer == best.optimizer
+        )
+        if entry.status == "ok" and entry.settings and not is_listed:
+            mark = " (unconfirmed)" * (entry.optimizer == advice.unconfirmed)
+            choices[entry.optimizer] = f"{entry.name}, lr {rate(entry.settings.lr)}{mark}"
+    return choices
 
 
 class ExportScreen(Page[None]):
@@ -48,15 +63,7 @@ class ExportScreen(Page[None]):
         return self._advice.request.source.name
 
     def body(self) -> ComposeResult:
-        advice = self._advice
-        is_switch = advice.verdict == "switch"
-        settings = [(Content(plain(f"{advice.recommendation.name} (recommended)")), RECOMMENDED)] + [
-            (Content(plain(f"{entry.name} (unconfirmed)")), entry.optimizer)
-            for entry in advice.candidates
-            if entry.status == "ok" and entry.settings
-            if entry != advice.baseline
-            and not (is_switch and entry.optimizer == advice.recommendation.optimizer)
-        ]
+        settings = [(Content(plain(label)), name) for name, label in _choices(self._advice).items()]
         formats = [(name, suffix) for suffix, name in FORMATS.items()]
         with Horizontal(classes="field"):
             yield Label("Format")
@@ -67,7 +74,7 @@ class ExportScreen(Page[None]):
         yield VerticalScroll(Static(id="preview"), classes="panel")
         yield Words(id="fault")
         yield Words(id="done")
-        yield Words(f"$ {self.walkthrough.draft.command(advice.request)}", id="command")
+        yield Words(f"$ {self.walkthrough.draft.command(self._advice.request)}", id="command")
 
     def buttons(self) -> ComposeResult:
         yield button("Back", "back")
@@ -75,7 +82,7 @@ class ExportScreen(Page[None]):
         yield button("Copy", "copy")
         yield button("Save", "save", is_main=True)
 
-    def on_mount(self) -> None:
+    def begin(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self._preview())
 
     @property
@@ -129,7 +136,7 @@ class ExportScreen(Page[None]):
     def action_save(self) -> None:
         path = Path(expanduser(self.typed("path")))  # noqa: PTH111
         if isfile(path):  # noqa: PTH113
-            self.app.push_screen(
+            self.walkthrough.open(
                 ReplaceDialog(path), lambda agreed: self._save(path, True) if agreed else None
             )
         else:

@@ -41,14 +41,14 @@ class FileDialog(Dialog[Path]):
         yield button("Cancel", "back")
 
     def on_directory_tree_file_selected(self, event: DirectoryTree.FileSelected) -> None:
-        self.dismiss(event.path)
+        self.close(event.path)
 
     def on_input_submitted(self) -> None:
         tree = self.query_one(DirectoryTree)
         path = Path(tree.path, expanduser(self.typed("path")))  # noqa: PTH111
         with suppress(OSError):
             if path.is_file():
-                self.dismiss(path)
+                self.close(path)
                 return
             if path.is_dir():
                 self._show(path.resolve())

@@ -27,11 +27,21 @@ def _shortlist(guidance: Guidance) -> Content:
     if not guidance.in_scope:
         return Content(guidance.remedies[0].text)
     reasons = {reason.optimizer: reason.text for reason in reversed(guidance.reasons)}
-    names = Content.styled(", ".join(card(name).name for name in guidance.shortlist), "bold $text-accent")
+    names = Content.styled(", ".join(card(name).name for name in guidance.shortlist), "bold")
     entries = (
-        Content.assemble((f"{card(name).name}: ", "bold"), reasons[name]) for name in guidance.shortlist
+        Content.assemble((f"{card(name).name}: ", "bold $text-accent"), reasons[name])
+        for name in guidance.shortlist
     )
-    return Content("\n\n").join([names, *entries])
+    return Content("\n\n").join([names] * (len(guidance.shortlist) > 1) + list(entries))
+
+
+def _answers_so_far(asked: tuple[Question, ...], given: dict[str, Answer]) -> Content:
+    lines = []
+    for question in asked:
+        labels = {choice.value: choice.label for choice in question.choices}
+        answer = labels[given[question.field]] if question.field in given else ""
+        lines.append(Content.assemble((question.text, "dim"), " ", answer))
+    return Content("\n").join(lines)
 
 
 class GuideScreen(Page[None]):
@@ -58,16 +68,20 @@ class GuideScreen(Page[None]):
                 yield Words(id="why", classes="lead")
                 yield OptionList()
                 yield Words(id="revealed")
-            with VerticalScroll(id="shortlist", classes="panel") as shortlist:
-                shortlist.border_title = "Shortlist"
-                yield Static(id="names")
+            with Vertical(id="beside"):
+                with VerticalScroll(classes="panel") as shortlist:
+                    shortlist.border_title = "Shortlist"
+                    yield Static(id="names")
+                given = Static(id="given", classes="panel")
+                given.border_title = "Your answers"
+                yield given
 
     def buttons(self) -> ComposeResult:
         yield button("Back", "back")
         yield button("Stop here with the guide's answer", "answer")
         yield button("Skip the rest", "finish")
 
-    def on_mount(self) -> None:
+    def begin(self) -> None:
         self._ask(0)
 
     def _ask(self, place: int) -> None:
@@ -76,6 +90,7 @@ class GuideScreen(Page[None]):
         self.query_one("#asking").border_title = f"Question {place + 1} of {len(self._questions)}"
         self.say("question", question.text)
         self.say("why", question.why)
+        self.query_one("#given", Static).update(_answers_so_far(self._questions, draft.given()))
         revealed = draft.revealed().get(question.field)
         self.say("revealed", f"Filled in from the model: {revealed[1]}." if revealed else "")
         options = [_option(choice.label, choice.detail) for choice in question.choices]
@@ -98,7 +113,7 @@ class GuideScreen(Page[None]):
         if event.option_id == READ_LOGS:
             from optadvisor.tui.screens.diagnose import DiagnoseDialog
 
-            self.app.push_screen(DiagnoseDialog(), self._diagnosed)
+            self.walkthrough.open(DiagnoseDialog(), self._diagnosed)
         else:
             self._take(self._question.choices[event.option_index].value)
 
@@ -120,10 +135,10 @@ class GuideScreen(Page[None]):
         if self._place:
             self._ask(self._place - 1)
         else:
-            self.dismiss()
+            super().action_back()
 
     def action_answer(self) -> None:
-        self.app.push_screen(AnswerScreen())
+        self.walkthrough.open(AnswerScreen())
 
     def action_finish(self) -> None:
         draft = self.walkthrough.draft

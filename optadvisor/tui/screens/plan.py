@@ -68,8 +68,13 @@ class PlanScreen(Page[None]):
         yield button("Back", "back")
         yield button("Start the race", "start", is_main=True)
 
-    def on_mount(self) -> None:
+    def begin(self) -> None:
         self._estimate()
+
+    def on_unmount(self) -> None:
+        """A device that did not work would keep every file from loading, and so from coming back here."""
+        draft = self.walkthrough.draft
+        draft.device = draft.checked.device if draft.checked else ""
 
     def on_descendant_focus(self) -> None:
         for name in FIELDS:
@@ -117,7 +122,7 @@ class PlanScreen(Page[None]):
         assert checked
         self.say("meaning", PRIORITIES[app.draft.priority])
         candidates = self.query_one(SelectionList)
-        candidates.border_title = f"Candidates: {'automatic' if is_automatic else 'your choice'}"
+        candidates.border_title = f"Candidates: {'automatic' if is_automatic else 'your own'}"
         if not candidates.option_count:
             self._list(app.draft.optimizers or ())
         if (request := self._request()) is None:
@@ -136,7 +141,7 @@ class PlanScreen(Page[None]):
         candidates = self.query_one(SelectionList).clear_options()
         candidates.add_options(
             (Content.assemble(f"{card(name).name:<22}", (card(name).purpose, "dim")), name, name in ticked)
-            if self.app.size.width >= 140
+            if self.has_class("-wide")
             else (Content(card(name).name), name, name in ticked)
             for name in names
         )
@@ -144,7 +149,7 @@ class PlanScreen(Page[None]):
     def _expect(self, checked: Checked, preview: Preview) -> None:
         draft = self.walkthrough.draft
         draft.checked = checked
-        if draft.optimizers is None:
+        if draft.optimizers is None and self.query_one(SelectionList).selected != list(preview.candidates):
             self._list(preview.candidates)
         where = " on this machine alone" * bool(draft.cluster)
         self.say("expected", f"Expected time: about {duration(preview.seconds)}{where}.")
@@ -154,6 +159,6 @@ class PlanScreen(Page[None]):
         self.say("lineup", "\n".join([racing] * bool(preview.candidates) + skipped))
 
     def action_start(self) -> None:
-        if self.is_active and (request := self._request()):
+        if request := self._request():
             self.abandon()
             self.walkthrough.race(lambda session: session.start(request), request.source.name)

@@ -34,7 +34,7 @@ class BudgetDialog(Dialog[Budget]):
 
     def action_go_on(self) -> None:
         try:
-            self.dismiss(Budget.parse(self.typed("budget")))
+            self.close(Budget.parse(self.typed("budget")))
         except InputError as error:
             self.fail(error)
 
@@ -55,4 +55,4 @@ class ReplaceDialog(Dialog[bool]):
         yield button("Replace it", "replace")
 
     def action_replace(self) -> None:
-        self.dismiss(True)
+        self.close(True)

@@ -64,7 +64,7 @@ class RaceScreen(Page[Outcome]):
                     dropped.border_title = "Dropped"
                     yield Static(Text("None yet.", "dim"))
 
-    def on_mount(self) -> None:
+    def begin(self) -> None:
         self.query_one(Chart).border_title = "Training loss"
         self.set_interval(SECONDS_BETWEEN_FRAMES, self._catch_up)
         self._run(self._start)
@@ -80,18 +80,13 @@ class RaceScreen(Page[Outcome]):
         self._stop = self.work(race, self._finish)
         self.refresh_bindings()
 
-    def _listen(self) -> bool:
-        """Whether there was news."""
-        events = [self._inbox.popleft() for _ in range(len(self._inbox))]
-        for event in events:
-            self._live.hear(event)
-        return bool(events)
-
     def _catch_up(self) -> None:
         live = self._live
-        if not self._listen():
+        if not self._inbox:
             return
-        if live.run:
+        for _ in range(len(self._inbox)):
+            live.hear(self._inbox.popleft())
+        if live.run and live.ended:
             self.walkthrough.parting_words = resume_hint(live.run)
         left = live.progress.seconds_left
         self.say("stage", "Stopping…" if self._stop.is_set() else live.progress.stage)
@@ -110,10 +105,8 @@ class RaceScreen(Page[Outcome]):
         for place, (row, cells) in enumerate(zip(rows(advice), body, strict=True)):
             table.add_row(*map(Text, cells), style="dim" if row.candidate.note else "" if place else "bold")
         board.update(table)
-        # While the race is on, an optimizer that has not run yet has not been dropped.
-        waiting = advice.baseline.note if advice.baseline.status == "skipped" else None
         dropped = [
-            f"{entry.name}: {entry.note}" for entry in advice.candidates if entry.note not in (None, waiting)
+            f"{row.candidate.name}: {row.candidate.note}" for row in rows(advice) if row.candidate.note
         ]
         self.query_one("#dropped Static", Static).update(
             bullets(dropped) if dropped else Text("None yet.", "dim")
@@ -121,13 +114,12 @@ class RaceScreen(Page[Outcome]):
 
     def _finish(self, outcome: Outcome | None) -> None:
         self._outcome = outcome
-        if self.is_active:
-            self.dismiss(outcome)
+        self.close(outcome)
 
     def on_screen_resume(self) -> None:
         """The race may have ended behind the help or the palette."""
-        if self.is_active and (self._outcome or (self._stop.is_set() and not self.is_busy)):
-            self.dismiss(self._outcome)
+        if self._outcome or (self._stop.is_set() and not self.is_busy):
+            self.close(self._outcome)
 
     def fail(self, error: Exception) -> None:
         self._catch_up()
@@ -151,12 +143,14 @@ class RaceScreen(Page[Outcome]):
         if self.is_busy:
             self.action_stop()
         else:
-            self.dismiss()
+            self.close()
 
     def action_retry(self) -> None:
         run, core = self._live.run, self.walkthrough.core
-        is_begun = run and self._live.ended  # otherwise nothing is lost by starting again
-        self._run((lambda session: session.resume(core.open(run))) if is_begun else self._start)
+        if run and self._live.ended:
+            self._run(lambda session: session.resume(core.open(run)))
+        else:  # nothing is lost by starting again
+            self._run(self._start)
 
 
 def resume_hint(run: str) -> str:

@@ -19,7 +19,7 @@ from optadvisor.tui.screens.export import ExportScreen
 from optadvisor.tui.screens.plan import priority_menu
 from optadvisor.tui.screens.prompts import BudgetDialog
 from optadvisor.tui.screens.race import resume_hint
-from optadvisor.tui.text import bullets, headed, labelled, plain
+from optadvisor.tui.text import bullets, defined, headed, plain
 from optadvisor.tui.verdict import Verdict
 
 CHARTS = ("curves", "rates", "paths")
@@ -70,10 +70,10 @@ class ResultScreen(Page[None]):
         yield button("Confirm", "confirm", is_main=True)
         yield button("Export", "export", is_main=True)
 
-    def on_mount(self) -> None:
+    def begin(self) -> None:
         for pane, title in {
             "candidates": "Candidates",
-            "why": "Why, and its limits",
+            "why": "Explanation",
             "terms": "Terms",
         }.items():
             self.query_one(f"#{pane}").border_title = title
@@ -86,7 +86,7 @@ class ResultScreen(Page[None]):
         self.query_one(Candidates).show(advice, charts.get("curves"))
         why = {heading: bullets(sentences) for heading, sentences in sections(advice).items()}
         self.query_one("#why Static", Static).update(headed(why))
-        self.query_one("#terms Static", Static).update(labelled(terms(advice).items()))
+        self.query_one("#terms Static", Static).update(defined(terms(advice)))
         for name, plot in charts.items():
             self.query_one(f"#{name}", Chart).draw(plot)
         empty = {*CHARTS} - {*charts} | (set() if rows(advice) else {"candidates"})
@@ -135,7 +135,8 @@ class ResultScreen(Page[None]):
         menu.value = priorities[(priorities.index(menu.value) + 1) % len(priorities)]
 
     def on_select_changed(self) -> None:
-        priority, given = self.query_one(Select).selection or "balanced", self._outcome.advice
+        priority: Priority = self.query_one(Select).selection or "balanced"
+        given = self._outcome.advice
         self.abandon()
         if priority != given.request.priority:
             self.work(lambda _: self.walkthrough.core.rank(given.run, priority), self._show)
@@ -143,7 +144,7 @@ class ResultScreen(Page[None]):
             self._show(given)
 
     def action_export(self) -> None:
-        self.app.push_screen(ExportScreen(self.advice))
+        self.walkthrough.open(ExportScreen(self.advice))
 
     def action_confirm(self) -> None:
         run, priority, core = self.advice.run, self.advice.request.priority, self.walkthrough.core
@@ -154,6 +155,6 @@ class ResultScreen(Page[None]):
         self.walkthrough.race(lambda session: session.resume(core.open(run), budget), self.subject())
 
     def action_extend(self) -> None:
-        self.app.push_screen(
-            BudgetDialog(self.advice.cost), lambda budget: budget and self.action_resume(budget)
+        self.walkthrough.open(
+            BudgetDialog(self.advice.cost), lambda budget: self.action_resume(budget) if budget else None
         )

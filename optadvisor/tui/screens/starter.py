@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Label, Select
 
+from optadvisor.errors import InputError
 from optadvisor.starters import Template, write_starter
 from optadvisor.tui.frame import Dialog, Words, button, field
 
@@ -33,7 +34,9 @@ class StarterDialog(Dialog[Path]):
         name, template = self.typed("path"), self.query_one(Select).value
 
         def write(_: object) -> Path:
-            write_starter(path := Path(name).expanduser(), template)  # type: ignore[arg-type]
+            if (path := Path(name).expanduser()).is_file():
+                raise InputError(f"{path} already exists. Choose another name, or open that file.")
+            write_starter(path, template)  # type: ignore[arg-type]
             return path
 
-        self.work(write, self.dismiss)
+        self.work(write, self.close)

@@ -1,0 +1,50 @@
+import sys
+
+import pytest
+from rich.text import Text
+
+from optadvisor.cli.result import fitted_table, print_advice
+from optadvisor.export.summary import plain_text
+from tests.tui.fakes import stored_advice, unconfirmed, unmeasured
+
+
+@pytest.fixture
+def on_terminal(monkeypatch, capsys):
+    def printed(advice):
+        monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+        monkeypatch.setenv("COLUMNS", "80")
+        print_advice(advice)
+        return Text.from_ansi(capsys.readouterr().out).plain
+
+    return printed
+
+
+def test_a_pipe_gets_plain_text(capsys):
+    print_advice(stored_advice())
+    assert capsys.readouterr().out == plain_text(stored_advice()) + "\n"
+
+
+@pytest.mark.parametrize("name", ["digits", "rosenbrock"])
+def test_a_terminal_gets_a_table_and_a_plot_within_80_columns(on_terminal, name):
+    advice = stored_advice(name)
+    shown = on_terminal(advice)
+    assert max(map(len, shown.splitlines())) <= 80
+    assert "…" not in shown
+    assert " ".join(shown.split()).startswith(advice.headline)
+    assert any("\u2800" < mark <= "\u28ff" for mark in shown)
+    (heading,) = [line for line in shown.splitlines() if line.startswith("optimizer ")]
+    assert all(word in heading for word in ("lr", "held-out loss", "AUC", "behaviour", "safe lr"))
+
+
+def test_the_widest_cells_still_leave_room_for_the_evidence():
+    advice = stored_advice("rosenbrock")
+    widest = [entry.model_copy(update={"behavior": "start-dependent"}) for entry in advice.candidates]
+    headings, *_ = fitted_table(advice.model_copy(update={"candidates": widest}), 80)
+    assert headings == ["optimizer", "lr", "held-out loss", "AUC", "behaviour", "safe lr"]
+
+
+def test_every_kind_of_result_prints_and_users_text_stays_text(on_terminal):
+    assert "Unconfirmed leader: SOAP" in on_terminal(unconfirmed(stored_advice()))
+    shown = on_terminal(unmeasured(stored_advice(limits=("Failed: [/red] :smile: [3, 4]",))))
+    assert "Failed: [/red] :smile: [3, 4]" in shown
+    assert "Training loss" not in shown
