@@ -65,8 +65,7 @@ def _priors() -> dict[str, Prior]:
             auc=area[name],
             behavior=unrest[name],
             robustness=(transfer[name] + spread[name]) / 2,
-            summary=f"On Rosenbrock's valley we rank it {1 + round(area[name] * (len(rows) - 1))} of "
-            f"{len(rows)} by AUC and find it {_usual([row['behavior'] for row in rows[name]])}{_claim(name)}.",
+            summary=_summary(name, 1 + round(area[name] * (len(rows) - 1)), len(rows), rows[name]),
         )
         for name in rows
     }
@@ -91,9 +90,11 @@ def _usual(behaviors: list[str]) -> str:
     return f"mostly {common[0]}" if len(common) == 1 < len(counts) else listed(common, "or")
 
 
-def _claim(optimizer: str) -> str:
+def _summary(optimizer: str, place: int, among: int, rows: list[dict[str, Any]]) -> str:
+    found = _usual([row["behavior"] for row in rows])
     labels = list(survey().behavior.get(optimizer, {}).values())
-    return f"; the survey calls it {_usual(labels)}" if labels else ""
+    claim = f"; the survey calls it {_usual(labels)}" if labels else ""
+    return f"On Rosenbrock's valley we rank it {place} of {among} by AUC and find it {found}{claim}."
 
 
 def _knowledge(name: str) -> str:

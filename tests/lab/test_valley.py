@@ -94,6 +94,6 @@ def test_the_batched_search_is_optunas_and_closes_in(monkeypatch):
         points = search.ask(BATCH)
         assert len(np.unique(points, axis=0)) == BATCH
         search.tell(points, np.where(points[:, 0] > 0.5, np.nan, np.square(points - 0.3).sum(axis=1)))
-    assert len(fits) == 7 * 3
+    assert len(fits) == 4 * 3  # once an axis, in every other batch
     assert np.median(np.abs(points - 0.3)) < 0.07
     assert search.best == pytest.approx([0.3] * 3, abs=0.04)
