@@ -45,10 +45,11 @@ class Plot:
 
 def is_comparable(entry: Candidate, advice: Advice) -> bool:
     """Whether it was measured at the leader's length, on as much of the data."""
-    ours, leading = entry.probed, rows(advice)[0].candidate.probed
-    if not (ours and leading):
+    leader = rows(advice)[0].candidate
+    if not (entry.probed and leader.probed) or entry.probe_steps != leader.probe_steps:
         return False
-    return (ours.steps, ours.data_fraction) == (leading.steps, leading.data_fraction)
+    # A confirmed leader's `probed` is its confirmation, while its evidence is from the finalists' probes.
+    return (entry.finalist and leader.finalist) or entry.probed.data_fraction == leader.probed.data_fraction
 
 
 def is_starred(row: Row, advice: Advice) -> bool:

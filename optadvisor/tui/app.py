@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 class Walkthrough(App[None]):
     TITLE = "optadvisor"
     CSS_PATH = "walkthrough.tcss"
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]  # noqa: RUF012
-    VERTICAL_BREAKPOINTS = [(0, "-short"), (38, "-tall")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (38, "-tall")]
     BINDINGS: ClassVar[Keys] = [
         Binding("question_mark,f1", "help", "Help", id="help", tooltip="The keys and the terms."),
         Binding("o,f2", "catalogue", "Optimizers", False, id="catalogue", tooltip="Browse the optimizers."),

@@ -57,12 +57,13 @@ class Chart(Vertical):
 
     def compose(self) -> ComposeResult:
         yield _Axes(allow_pan_and_zoom=False)
-        yield Static(classes="key")
+        yield Static(Content.styled("Waiting for the first probe.", "dim"), classes="key")
         yield Words(classes="muted")
 
     def draw(self, plot: Plot) -> None:
         axes = self.query_one(_Axes)
         axes.clear()
+        self.add_class("drawn")
         x_scale, y_scale = (np.log10 if is_log else np.asarray for is_log in (plot.is_by_rate, plot.log_y))
         across = x_scale([x for line in plot.lines for x, _ in line.points])
         left, right = (across.min() - 0.1, across.max() + 0.1) if plot.is_by_rate else (0, across.max() or 1)

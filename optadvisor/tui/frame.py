@@ -46,9 +46,7 @@ class Words(Static):
 
 def button(label: str, action: str, *, is_main: bool = False) -> Button:
     """A button for an action of the screen, whose name is also its id."""
-    return Button(
-        label, "primary" if is_main else "default", id=action, action=f"screen.{action}", compact=True
-    )
+    return Button(label, "primary" if is_main else "default", id=action, compact=True)
 
 
 def field(label: str, name: str, value: str = "", hint: str = "") -> Horizontal:
@@ -68,16 +66,22 @@ class Working(Screen[Result]):
         return cast("Walkthrough", self.app)
 
     @property
-    def _is_quitting(self) -> bool:
-        """A screen that was still opening then never gets all of its widgets."""
-        return not self.app.is_running or self.app.return_code is not None
+    def _is_gone(self) -> bool:
+        """Closed, or the app quit. If it was still opening then, it never gets all of its widgets."""
+        return (
+            self not in self.app.screen_stack or self.app.return_code is not None or not self.app.is_running
+        )
 
     def on_mount(self) -> None:
-        if not self._is_quitting:
+        if not self._is_gone:
             self.begin()
 
     def begin(self) -> None:
         """Fill the screen in, once its widgets are there."""
+
+    async def on_button_pressed(self, event: Button.Pressed) -> None:
+        if self.is_active:
+            await self.run_action(str(event.button.id))
 
     def work(
         self, job: Callable[[threading.Event], Value], then: Callable[[Value], object], group: str = "main"
@@ -87,7 +91,7 @@ class Working(Screen[Result]):
         stop = self._stops[group] = threading.Event()
 
         def deliver(ending: Callable[[], object]) -> None:
-            if self._stops.get(group) is stop and not self._is_quitting:
+            if self._stops.get(group) is stop and not self._is_gone:
                 del self._stops[group]
                 ending()
 

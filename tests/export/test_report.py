@@ -59,8 +59,9 @@ def test_an_unconfirmed_leader_is_marked_and_an_unmeasured_run_has_no_charts():
 
 
 def test_shorter_probes_are_marked_and_not_plotted():
-    *leaders, last = stored_advice().candidates
-    short = last.model_copy(update={"probed": last.probed.model_copy(update={"steps": 25})})
+    first, *others, last = stored_advice().candidates
+    confirmed = first.model_copy(update={"probed": first.probed.model_copy(update={"steps": 600})})
+    leaders, short = [confirmed, *others], last.model_copy(update={"probe_steps": 25, "finalist": False})
     advice = stored_advice(candidates=(*leaders, short))
     for plot in plots(advice).values():
         assert [line.label for line in plot.lines] == [entry.optimizer for entry in leaders]

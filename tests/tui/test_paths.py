@@ -368,8 +368,9 @@ async def test_the_palette_offers_the_keys_and_the_theme_is_remembered(pilot, co
 @walks
 async def test_keys_that_arrive_in_a_burst_open_and_close_one_screen(pilot, core, folder):
     await pilot.pause()
+    choose = pilot.app.screen
     for _ in range(3):
-        pilot.app.screen.action_take("digits")
+        choose.action_take("digits")
     await sees(pilot, "is ready to race")
     check = pilot.app.screen
     check.action_go_on()

@@ -91,11 +91,10 @@ class CheckScreen(Page[None]):
 
     def _entered(self) -> Target:
         text = self.typed("arguments") if self.query("#arguments") else ""
+        if self._asked and text:
+            text = shlex.quote(f"{self._asked[0]}={expanduser(text)}")  # noqa: PTH111
         try:
-            if self._asked:
-                arguments = [f"{self._asked[0]}={expanduser(text)}"] if text else []  # noqa: PTH111
-            else:
-                arguments = shlex.split(text)
+            arguments = shlex.split(text)
         except ValueError as error:
             raise InputError(f"The arguments cannot be read: {error}.") from error
         batch_size = whole_number(self.typed("batch-size"), "The batch size")
