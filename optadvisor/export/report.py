@@ -161,6 +161,7 @@ def terms(advice: Advice | None = None) -> dict[str, str]:
         "safe lr range": "Robustness: how far the rate can move and do about as well. A decade is tenfold.",
         "probe": "A whole training run in small, with its own warm-up and decay, counted in steps.",
         "state": "The optimizer's memory, in multiples of the weights.",
+        **({"*": NOT_COMPARABLE} if advice and any(is_starred(row, advice) for row in rows(advice)) else {}),
         "behaviour": "The class of the training loss curve's shape.",
         **{name: meaning for name, meaning in MEANINGS.items() if name in seen},
     }

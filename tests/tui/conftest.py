@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from textual.widgets import Input
 
@@ -10,6 +12,15 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
     monkeypatch.setattr(Input, "__init__", _without_blinking(Input.__init__))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def rare_collections():
+    """Textual makes so many objects that the collector would take much of these tests' time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    yield
+    gc.set_threshold(*thresholds)
 
 
 def _without_blinking(initialise):

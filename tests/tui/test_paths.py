@@ -298,7 +298,7 @@ async def test_the_tabs_hold_the_evidence(pilot, core, folder):
 async def test_an_unmeasured_run_can_be_given_more_budget(pilot, core, folder):
     core.advice = unmeasured(core.advice)
     await to_result(pilot)
-    await sees(pilot, "Not measured.", "Press m", "Limits")
+    await sees(pilot, "Not measured.", "Press m", core.advice.reasons[0])
     assert "Curves" not in screen_text(pilot.app)
     core.advice = stored_advice()
     await pilot.press("m", "x", "enter")

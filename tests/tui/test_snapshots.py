@@ -9,6 +9,7 @@ from tests.tui.fakes import (
     SMALL,
     FakeCore,
     app_with,
+    screen_text,
     sees,
     stored_advice,
     to_guide,
@@ -34,7 +35,7 @@ SCREENS = {
     "starter": (None, ("n",), "Template"),
     "runs": (None, ("r",), "Run 2027"),
     "check": (None, ("enter",), "is ready to race"),
-    "catalogue": (None, ("o", *"yogi"), "(yogi)"),
+    "catalogue": (None, ("o", "y", "o"), "(yogi)"),
     "help": (None, ("question_mark",), "Keys"),
     "guide": (to_guide, ("enter",), "Question 2"),
     "answer": (to_guide, ("g",), "start with"),
@@ -64,6 +65,10 @@ def test_screen(snap_compare, monkeypatch, folder, name, size):
             await way(pilot)
         await pilot.press(*keys)
         await sees(pilot, phrase)
+        before = None
+        while before != (before := screen_text(pilot.app)):  # the footer and the plots settle last
+            await pilot.pause(0.25)
+            await pilot.pause()
 
     core = FakeCore(stored_advice("rosenbrock" if name == "rosenbrock" else "digits"), holds=True)
     assert snap_compare(app_with(core), terminal_size=size, run_before=reach)

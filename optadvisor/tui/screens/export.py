@@ -13,7 +13,6 @@ from textual.widgets import Input, Label, Select, Static
 
 from optadvisor.advice.result import Advice
 from optadvisor.export.files import export_file, export_text
-from optadvisor.export.summary import plain_text
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field
 from optadvisor.tui.screens.prompts import ReplaceDialog
 from optadvisor.tui.text import plain
@@ -22,7 +21,12 @@ from optadvisor.wording import rate
 FORMATS = {".py": "Python module", ".json": "JSON", ".html": "HTML report"}
 FIRST_NAMES = {".py": "optimizer.py", ".json": "optimizer.json", ".html": "report.html"}
 LEXERS = {".py": "python", ".json": "json", ".html": "text"}
-REPORT = "One page with real charts, which works offline and can be sent to a colleague. It says:"
+REPORT = """One page that works offline and can be sent to a colleague. It opens with:
+
+{advice.headline}
+{advice.confidence}
+
+Then come the candidates, the charts, the reasons and limits, the terms, and how to run it again."""
 RECOMMENDED = ""
 
 
@@ -123,9 +127,7 @@ class ExportScreen(Page[None]):
 
         def highlight(_: object) -> Syntax:
             text = (
-                f"{REPORT}\n\n{plain_text(advice)}"
-                if suffix == ".html"
-                else export_text(advice, suffix, optimizer)
+                REPORT.format(advice=advice) if suffix == ".html" else export_text(advice, suffix, optimizer)
             )
             return Syntax(
                 plain(text), LEXERS[suffix], theme=theme, word_wrap=True, background_color=background
