@@ -63,10 +63,8 @@ class Session:
             if run.is_finished and budget and is_new_budget:
                 _check_larger(budget, run)
             with self._working_on(run, idle=run.is_finished and not is_new_budget) as executor:
-                if is_new_budget:
-                    run.update(request=request.model_copy(update={"budget": budget}))
                 if is_new_budget or not run.laps:
-                    self._add_lap(run, executor, run.file.request.budget)
+                    self._add_lap(run, executor, budget or request.budget, request.priority)
                 return (run.is_finished and run.advice()) or self._race(run, executor)
 
     def confirm(self, run: StoredRun, priority: Priority) -> Advice:
@@ -75,8 +73,7 @@ class Session:
             if not run.is_finished:
                 raise InputError(f"Run {run.id} has not finished. Resume it first.")
             with self._working_on(run) as executor:
-                run.update(request=run.file.request.model_copy(update={"priority": priority}))
-                self._add_lap(run, executor, None)
+                self._add_lap(run, executor, None, priority)
                 return self._race(run, executor)
 
     @contextmanager
@@ -138,11 +135,14 @@ class Session:
                 raise InputError(
                     f"The cluster's machines do not see the same thing. Between two, {difference}."
                 )
-        return profiles[0]  # type: ignore[no-any-return]
+        return profiles[0]
 
-    def _add_lap(self, run: StoredRun, executor: Executor, budget: Budget | None) -> None:
-        lap = Lap(budget=budget, priority=run.file.request.priority, slots=executor.slots)
-        run.update(laps=(*run.laps, lap))
+    def _add_lap(self, run: StoredRun, executor: Executor, budget: Budget | None, priority: Priority) -> None:
+        request = run.file.request
+        run.update(
+            request=request.model_copy(update={"budget": budget or request.budget, "priority": priority}),
+            laps=(*run.laps, Lap(budget=budget, priority=priority, slots=executor.slots)),
+        )
 
     def _race(self, run: StoredRun, executor: Executor) -> Advice:
         request, profile = run.file.request, run.file.profile

@@ -57,7 +57,7 @@ def _from_images(folder: Path, classes: list[str]) -> Arrays:
     listing = [(entry.name, label, entry.stat().st_size, entry.stat().st_mtime_ns) for entry, label in files]
     decoded = CACHE / f"{hashlib.sha256(repr((folder.resolve(), listing)).encode()).hexdigest()[:16]}.npy"
     if not decoded.exists():
-        images = np.stack([Image.open(entry.path).convert("RGB").resize((SIDE, SIDE)) for entry, _ in files])
+        images = np.array([Image.open(entry.path).convert("RGB").resize((SIDE, SIDE)) for entry, _ in files])
         CACHE.mkdir(parents=True, exist_ok=True)
         np.save(draft := decoded.with_suffix(f".{os.getpid()}.npy"), images)
         draft.replace(decoded)

@@ -51,8 +51,11 @@ class Results:
 class Workload:
     def __init__(self, name):
         self.name = name
-        self.retrainer = plain.Retrainer(plain.load(model_file(name)), FRESH_SEEDS)
         self.profile = Profile.model_validate_json(sweep.table_path(name).with_suffix(".json").read_text())
+        # The three costly workloads differ little from seed to seed.
+        self.retrainer = plain.Retrainer(
+            plain.load(model_file(name)), FRESH_SEEDS[: 3 if self.profile.lanes > 1 else 2]
+        )
         scores = peers.full_runs(name)
         self.best = min(scores, key=scores.get)
 

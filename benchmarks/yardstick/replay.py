@@ -134,7 +134,8 @@ def main(workloads):
             chosen = advice.recommendation
             gaps.append(tables.gap_closed(chosen))
             cells.append(
-                f"{gaps[-1]:5.2f} {chosen.optimizer[:5]:5} {chosen.lr:<7g} {chosen.weight_decay:<6g} {advice.cost.runs:5.2f}x "
+                f"{gaps[-1]:5.2f} {chosen.optimizer[:5]:5} {chosen.lr:<7g} "
+                f"{chosen.weight_decay:<6g} {advice.cost.runs:5.2f}x "
             )
         print(f"{workload:20}", *cells)
     print(f"{'mean':20}", *(f"{mean:<34.2f}" for mean in np.reshape(gaps, (-1, len(BUDGETS))).mean(0)))

@@ -1,7 +1,9 @@
 """What steps cost: a fixed model for decisions, and measured times for budgets in seconds."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from statistics import median
 
 from optadvisor.advice.observation import CohortRecord
 from optadvisor.catalog.cards import card
@@ -13,17 +15,15 @@ LANE_SHARE = {"cpu": 0.25}  # of a lone step's time that each further lane adds
 SECONDS_A_COHORT = 0.02
 
 
+def _work(optimizer: str, profile: Profile) -> float:
+    probe = card("adamw" if optimizer == CURRENT else optimizer).probe
+    updating = PASS_COST * probe.passes * profile.parameters + probe.matrix_products * profile.work.matrices
+    return profile.work.model + updating
+
+
 def step_cost(optimizer: str, profile: Profile) -> float:
     """The work in one step with this optimizer, where AdamW's is 1. No measured time enters it."""
-
-    def work(name: str) -> float:
-        probe = card("adamw" if name == CURRENT else name).probe
-        updating = (
-            PASS_COST * probe.passes * profile.parameters + probe.matrix_products * profile.work.matrices
-        )
-        return profile.work.model + updating
-
-    return work(optimizer) / work("adamw")
+    return _work(optimizer, profile) / _work("adamw", profile)
 
 
 class TimeModel:
@@ -32,21 +32,33 @@ class TimeModel:
     def __init__(self, profile: Profile, slots: int) -> None:
         self._profile, self._slots = profile, slots
         self._measured: dict[str, float] = {}  # seconds for a lone step
+        self._loaded: dict[tuple[int, float], int] = {}  # steps' worth of batches, by seed and data fraction
 
     def learn(self, records: Iterable[CohortRecord]) -> None:
         seen: dict[str, list[float]] = {}
         for record in records:
-            lanes = len(record.outcomes)
+            lanes, first = len(record.outcomes), record.cohort.trials[0]
+            stream = (first.seed, first.data_fraction)
+            self._loaded[stream] = max(self._loaded.get(stream, 0), first.steps)
             for observation in record.observations:
                 if observation.outcome.seconds and observation.outcome.steps:
                     shared = observation.outcome.seconds * lanes / observation.outcome.steps
                     seen.setdefault(observation.optimizer, []).append(shared / self._slowdown(lanes))
-        self._measured |= {name: sum(times) / len(times) for name, times in seen.items()}
+        self._measured |= {name: median(times) for name, times in seen.items()}
 
     def seconds(self, cohorts: Sequence[Cohort]) -> float:
-        return makespan([self.cohort_seconds(cohort) for cohort in cohorts], self._slots)
+        readers: Counter[tuple[int, float]] = Counter()
+        durations = []
+        for cohort in cohorts:
+            first = cohort.trials[0]
+            readers[stream := (first.seed, first.data_fraction)] += 1
+            # Each worker loads a seed's batches once.
+            unloaded = max(0, first.steps - self._loaded.get(stream, 0)) * (readers[stream] <= self._slots)
+            loading = unloaded * self._profile.loop.accumulate * self._profile.timing.batch_seconds
+            durations.append(self._cohort_seconds(cohort) + loading)
+        return makespan(durations, self._slots)
 
-    def cohort_seconds(self, cohort: Cohort) -> float:
+    def _cohort_seconds(self, cohort: Cohort) -> float:
         lanes = len(cohort.trials)
         training = (
             sum(trial.steps * self._step_seconds(trial.settings.optimizer) for trial in cohort.trials) / lanes
@@ -62,7 +74,8 @@ class TimeModel:
             return self._measured[optimizer]
         unit = [seconds / step_cost(name, self._profile) for name, seconds in self._measured.items()]
         # The timed step had no optimizer, and the machine to itself.
-        guess = 1.3 * self._profile.timing.step_seconds + 4e-4
+        with_updates = _work("adamw", self._profile) / self._profile.work.model
+        guess = 1.2 * with_updates * self._profile.timing.step_seconds + 3e-4
         return (sum(unit) / len(unit) if unit else guess) * step_cost(optimizer, self._profile)
 
 

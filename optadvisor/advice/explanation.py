@@ -161,14 +161,13 @@ class Explanation:
 
     def _carrying(self) -> Iterator[str]:
         settings, probed = self.recommendation, self.recommendation.probed
-        fraction = self.field[0].probed.data_fraction if self.field[0].probed else 1
-        if fraction < 1:
+        if (leading := self.field[0].probed) and leading.data_fraction < 1:
             yield (
-                f"Your run looks set to overfit, so the probes were scale models: {fraction:.0%} of the steps on "
-                f"{fraction:.0%} of the data, and so as many epochs."
+                "Your run looks set to overfit, so the probes were scale models: "
+                f"{leading.steps / self.found.real_steps:.0%} of the steps on {leading.data_fraction:.0%} of the data."
             )
         elif probed and settings.lr * settings.weight_decay * self.found.real_steps >= STRONG_SHRINK:
-            yield "Your run looks set to overfit, so the decay is strong: the weights forget over about an epoch."
+            yield "Your run looks set to overfit, so the decay is strong: the weights forget within a few epochs."
         if probed and (probed.lr, probed.weight_decay) != (settings.lr, settings.weight_decay):
             yield (
                 f"Short runs favour high rates, so lr {rate(probed.lr)} and weight decay {rate(probed.weight_decay)} "
@@ -186,7 +185,8 @@ class Explanation:
         found, profile = self.found, self.found.profile
         longest = max((seen.trial.steps for seen in found.observations), default=0)
         if longest:
-            yield f"Longest probe: {longest:,} of your {found.real_steps:,} steps, scored on {HELD_OUT_KINDS[profile.held_out]}."
+            scored_on = HELD_OUT_KINDS[profile.held_out]
+            yield f"Longest probe: {longest:,} of your {found.real_steps:,} steps, scored on {scored_on}."
         saw_all_epochs = longest == found.real_steps or any(
             seen.trial.data_fraction < 1 for seen in found.observations
         )
@@ -201,4 +201,5 @@ class Explanation:
                 if entry.status == status:
                     by_note.setdefault(str(entry.note).removesuffix("."), []).append(entry.optimizer)
             if by_note:
-                yield f"{status.capitalize()}: {'; '.join(f'{listed(names)} ({note})' for note, names in by_note.items())}."
+                causes = "; ".join(f"{listed(names)} ({note})" for note, names in by_note.items())
+                yield f"{status.capitalize()}: {causes}."

@@ -37,7 +37,7 @@ def _epochs(profile: Profile) -> float:
 
 def _strong_shrink(profile: Profile) -> float:
     priors = search_priors()
-    return min(max(_epochs(profile), priors.least_shrink), priors.most_shrink)
+    return min(max(priors.shrink_an_epoch * _epochs(profile), priors.least_shrink), priors.most_shrink)
 
 
 def _decay_can_help(search: Search) -> bool:
@@ -48,10 +48,9 @@ def _decay_can_help(search: Search) -> bool:
 
 
 def guess_regime(search: Search) -> Regime:
-    """From the number of epochs alone, for budgets that cannot spare a test. So it goes only half way."""
-    priors, epochs = search_priors(), _epochs(search.profile)
-    repeats = epochs >= priors.overfits_from_epochs and _decay_can_help(search)
-    return Regime(min(epochs / 2, priors.most_shrink) if repeats else 0)
+    """From the number of epochs alone, where there can be no test."""
+    repeats = _epochs(search.profile) >= search_priors().overfits_from_epochs
+    return Regime(_strong_shrink(search.profile) if repeats and _decay_can_help(search) else 0)
 
 
 def measure_regime(search: Search, optimizer: str, steps: int, thorough: bool) -> Regime:
@@ -60,7 +59,7 @@ def measure_regime(search: Search, optimizer: str, steps: int, thorough: bool) -
     scaled = scale_model(profile, steps)
     if scaled is None or untrained is None:
         return guess_regime(search)
-    guess = search.best_guess(optimizer)
+    guess = _first_guess(search, optimizer, 0)
     scores = _scores(search, [(guess, Fidelity(steps)), (guess, scaled)])
     if scores is None or not scores[0] < untrained:
         return guess_regime(search)
@@ -71,19 +70,22 @@ def measure_regime(search: Search, optimizer: str, steps: int, thorough: bool) -
     if not _decay_can_help(search) or not can_restrain(optimizer):
         return Regime(needs_scale_models=True)
     shrink = _strong_shrink(profile)
-    restrained = _scores(search, [(search.restrained(guess, shrink), Fidelity(steps))])
-    if restrained and restrained[0] < scores[0] - CLEARLY * abs(scores[0]):
-        return Regime(shrink)  # even short probes overfit, so they can find the right decay
-    if thorough and _wants_more_restraint(search, shrink, scaled):
-        return Regime(shrink, needs_scale_models=True)
-    return Regime(shrink / 2)
+    return Regime(shrink, needs_scale_models=thorough and _wants_more_restraint(search, shrink, scaled))
 
 
 def _wants_more_restraint(search: Search, shrink: float, scaled: Fidelity) -> bool:
     """Whether the scale model does better still with a lower rate, and so a stronger decay."""
-    strong = search.restrained(search.best_guess("adamw"), shrink)
+    strong = _first_guess(search, "adamw", shrink)
     scores = _scores(search, [(strong, scaled), (moved(strong, LOWER_RATE), scaled)])
     return scores is not None and scores[1] < scores[0] - CLEARLY * abs(scores[1])
+
+
+def _first_guess(search: Search, optimizer: str, shrink: float) -> Settings:
+    """From the bracket, so that a run which is extended asks the same question and reuses the answer."""
+    probed = (
+        seen.fidelity for seen in search.seen if seen.optimizer == optimizer and seen.purpose == "search"
+    )
+    return search.restrained(search.best_guess(optimizer, next(probed, None)), shrink)
 
 
 def _scores(search: Search, probes: list[tuple[Settings, Fidelity]]) -> list[float] | None:

@@ -35,10 +35,14 @@ def shortest_probe(real_steps: int) -> int:
     return min(real_steps, max(FEWEST_STEPS, math.floor(SMALLEST_SHARE * real_steps)))
 
 
-def stand_ins(count: int, steps: int, optimizer: str = "muon") -> list[Trial]:
+def stand_ins(count: int, steps: int, optimizer: str = "muon", seeds: int = 1) -> list[Trial]:
     """Trials that cost what real ones will, for asking the purse. Muon's steps are of middling cost."""
     settings = DEFAULT_BASELINE.model_copy(update={"optimizer": optimizer})
-    return [Trial(settings=settings, steps=steps, seed=seed) for seed in range(count)]
+    return [Trial(settings=settings, steps=steps, seed=-1 - at % seeds) for at in range(count)]
+
+
+def confirmation_stand_ins(seeds: int, steps: int) -> list[Trial]:
+    return [*stand_ins(seeds, steps, "muon", seeds), *stand_ins(seeds, steps, "adamw", seeds)]
 
 
 def seconds_a_run(purse: Purse) -> float:
@@ -52,7 +56,8 @@ def least_budget(profile: Profile) -> str:
     assert profile.steps
     runs = math.ceil(10 * FEWEST_PROBES * shortest_probe(profile.steps) / profile.steps) / 10
     seconds = runs * seconds_a_run(Purse.of(Budget(runs=runs), profile, 1))
-    return f"Measuring needs a budget of at least {runs:g}x, up to about {duration(seconds)} here; 3x is reliable."
+    surer = " 3x is far surer." if runs < 2 else ""
+    return f"Measuring needs a budget of at least {runs:g}x, up to about {duration(seconds)} here.{surer}"
 
 
 def make_plan(purse: Purse, lineup: Lineup, spent: float = 0) -> Plan | None:
@@ -61,7 +66,7 @@ def make_plan(purse: Purse, lineup: Lineup, spent: float = 0) -> Plan | None:
     assert real
     runs = spent + min(purse.steps / real, TIME_MARGIN * purse.seconds / seconds_a_run(purse))
     shortest = shortest_probe(real)
-    if runs * real + 1e-6 < FEWEST_PROBES * shortest or not lineup.first:
+    if runs * real + 1e-6 < FEWEST_PROBES * shortest:
         return None
     probes = min(FULL_PROBES, max(FEWEST_PROBES, FEWEST_PROBES * math.sqrt(runs / 0.3)))
     share = runs / probes if runs < FINALS_FROM else 1 / 8 if runs < REFINES_FROM else 1 / 4

@@ -59,13 +59,14 @@ def understood(profile: Profile, workers: int) -> dict[str, list[str]]:
         ],
         "Score": [f"{score}, on {HELD_OUT_KINDS[profile.held_out]}"],
         "Baseline": [_baseline(profile)],
-        "Step time": [f"{1000 * profile.timing.step_seconds:.3g} ms for the forward and backward passes"],
+        "Step time": [f"{1000 * profile.timing.step_seconds:,.1f} ms for the forward and backward passes"],
     }
     if profile.steps:
         a_run = seconds_a_run(Purse.of(Budget(runs=3), profile, workers))
         facts["Budget"] = [
             least_budget(profile),
-            f"3x takes about {duration(START_UP_SECONDS + 3 * a_run)}, and 10x {duration(START_UP_SECONDS + 10 * a_run)}.",
+            ", ".join(f"{runs}x takes about {duration(START_UP_SECONDS + runs * a_run)}" for runs in (3, 10))
+            + ".",
         ]
     return facts
 

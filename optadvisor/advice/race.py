@@ -12,12 +12,13 @@ from optadvisor.advice.confirmation import find_duel
 from optadvisor.advice.lineup import DEFAULT_BASELINE, baseline_settings, line_up
 from optadvisor.advice.observation import Fidelity
 from optadvisor.advice.overfitting import guess_regime, measure_regime, scale_model
-from optadvisor.advice.plan import Plan, make_plan, stand_ins
+from optadvisor.advice.plan import Plan, confirmation_stand_ins, make_plan, stand_ins
 from optadvisor.advice.prober import Prober
 from optadvisor.advice.ranking import rank
 from optadvisor.advice.request import Request
 from optadvisor.advice.search import Search, can_restrain
 from optadvisor.advice.standings import at, best_of, untrained_score
+from optadvisor.catalog.search import search_priors
 from optadvisor.errors import InputError
 from optadvisor.guide.tree import consult
 from optadvisor.trials.values import CURRENT, Settings, Trial
@@ -25,6 +26,7 @@ from optadvisor.workload.profile import Profile
 
 BRACKET_STEP, MAIN_STEP, FINAL_STEP = 3.5, 2.3, 1.8  # between neighbouring rates
 MOST_WIDENINGS = 6
+FEWEST_NEW_PROBES = 7
 DECAY_STEP = 3
 SEED_STRIDE = 1_009
 
@@ -36,17 +38,29 @@ def run_lap(prober: Prober, request: Request, profile: Profile, only_confirm: bo
         _confirm_again(search)
         return
     lineup, spent = line_up(request, profile), sum(seen.outcome.steps for seen in prober.observations)
+    if not lineup.first:
+        name, reason = next(iter(lineup.skipped.items()))
+        raise InputError(f"None of the optimizers that you named can race here. For {name}, {reason}.")
     plan = make_plan(prober.purse, lineup, spent / profile.steps)
     if plan is None:
         return
-    search.reserve = [stand_ins(2 * plan.seeds, plan.main)]
+    search.reserve = [confirmation_stand_ins(plan.seeds, plan.main)]
+    if (
+        spent
+        and rank(search.seen, request, profile).leader
+        and not prober.purse.affords(stand_ins(FEWEST_NEW_PROBES, plan.main), *search.reserve)
+    ):
+        _confirm(search, plan.seeds)  # a few new probes would only replace good evidence with thin
+        return
     _bracket(search, plan)
     if prober.purse.seconds < math.inf:  # now with measured times
         plan = make_plan(prober.purse, lineup, (spent + prober.steps_used) / profile.steps) or plan
     contenders, fidelity = _settle_regime(search, plan)
     # Only a full-length run shows for certain how much the baseline overfits.
     confirm_steps = profile.steps if plan.final and search.shrink else plan.final or plan.main
-    search.reserve = [stand_ins(2 * plan.seeds, confirm_steps if not spent else plan.final or plan.main)]
+    search.reserve = [
+        confirmation_stand_ins(plan.seeds, confirm_steps if not spent else plan.final or plan.main)
+    ]
     _compare(search, plan, contenders, fidelity)
     if plan.final:
         final = (fidelity.data_fraction < 1 and scale_model(profile, plan.final)) or Fidelity(plan.final)
@@ -220,7 +234,6 @@ def _confirm(search: Search, seeds: int, steps: int | None = None) -> None:
 def _confirm_again(search: Search) -> None:
     """For a leader that another priority has chosen, as the first confirmation was made."""
     earlier = [seen.trial for seen in search.seen if seen.purpose == "confirm"]
-    search.shrink = (
-        max((t.settings.lr * t.settings.weight_decay * search.real_steps for t in earlier), default=0) > 1
-    )
+    if earlier and (settings := earlier[-1].settings).weight_decay > search_priors().weak_decay:
+        search.shrink = settings.lr * settings.weight_decay * search.real_steps
     _confirm(search, 2, earlier[-1].steps if earlier else max(seen.trial.steps for seen in search.seen))

@@ -97,7 +97,8 @@ class Search:
 
     def run(self, stage: str, wanted: Iterable[Settings], fidelity: Fidelity, share: float = 1.0) -> bool:
         """Run as many of these as fit in this share of the purse, in order. Returns whether any ran."""
-        purse, trials = self.prober.purse, []
+        purse = self.prober.purse
+        trials: list[Trial] = []
         known = [seen.trial for seen in self.seen if seen.purpose == "search"]
         for settings in wanted:
             trial = self.trial(settings, fidelity)

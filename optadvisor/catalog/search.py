@@ -21,6 +21,7 @@ class SearchPriors(Record):
     scale_model_exponent: float
     unrestrained_exponent: float
     weak_decay: float
+    shrink_an_epoch: float
     least_shrink: float
     most_shrink: float
     most_decay: float

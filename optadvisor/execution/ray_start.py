@@ -16,8 +16,9 @@ from optadvisor.errors import InputError
 PRIVATE = "local"
 CONNECT_SECONDS = 5
 # Ray reads these when it is imported.
-QUIET = {
+SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_worker_niceness": "0",  # as local workers have
     # Left alone, Ray spends ten minutes on an address that takes connections but is no cluster.
     "RAY_py_gcs_connect_timeout_s": "4",
     "RAY_NUM_REDIS_GET_RETRIES": "2",
@@ -27,7 +28,7 @@ LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, 
 
 
 def import_ray(loopback_only: bool) -> ModuleType:
-    os.environ.update(QUIET | (LOOPBACK_ONLY if loopback_only else {}))
+    os.environ.update(SETTINGS | (LOOPBACK_ONLY if loopback_only else {}))
     try:
         ray = importlib.import_module("ray")
     except ImportError:

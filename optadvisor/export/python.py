@@ -91,29 +91,30 @@ def _call_theirs(advice: Advice) -> list[str]:
     assert current
     if source.in_memory:
         imports = "import pkgutil"
-        loading = f"    return pkgutil.resolve_name({current.function!r})"
+        # At import, because importing ours from the export may then take over the name of theirs.
+        loading = f"your_function = pkgutil.resolve_name({current.function!r})"
     else:
         imports = "import contextlib\nimport os\nimport runpy\nimport sys"
         loading = f"""\
+def your_function(model, steps):
     path, folder = {str(source.path)!r}, {source.folder!r}
     arguments, sys.argv = sys.argv, [path, *{list(source.arguments)!r}]
     sys.path.insert(0, os.path.dirname(path))
     try:
         with contextlib.chdir(folder if os.path.isdir(folder) else "."):
-            return runpy.run_path(path)["configure_optimizers"]
+            return runpy.run_path(path)["configure_optimizers"](model, steps)
     finally:
         sys.argv = arguments"""
     configure = f'''\
 def configure_optimizers(model, steps={advice.steps}):
     """Return (optimizer, scheduler) from your own function, which no candidate beat."""
-    parts = setup_parts(your_function()(model, steps))
+    parts = setup_parts(your_function(model, steps))
     optimizer = next(part for part in parts if isinstance(part, torch.optim.Optimizer))
     schedulers = [part for part in parts if part is not optimizer]
     return optimizer, schedulers[0] if schedulers else torch.optim.lr_scheduler.LambdaLR(optimizer, lambda _: 1)'''
     return [
         f"{imports}\nfrom typing import Any\n\nimport torch",
-        configure,
-        f"def your_function():\n{loading}",
+        f"{loading}\n\n\n{configure}",
         *_embedded("workload/current.py", "setup_parts"),
     ]
 

@@ -27,6 +27,7 @@ from optadvisor.workload.structure import Trace, count_work, parameter_groups
 from optadvisor.workload.workload import Workload, open_workload
 
 TIMING_SECONDS = 0.1
+SLOWEST_RETIMED = 30  # seconds; a first step may also page in the weights, so it is no fair sample
 
 
 def fingerprint(slot: Slot, origin: Source | Objects, seed: int) -> Fingerprint:
@@ -92,6 +93,7 @@ def _profile(workload: Workload, prints: Fingerprint, load_seconds: float) -> Pr
             load_seconds=load_seconds,
             step_seconds=step_seconds,
             held_out_batch_seconds=held_out_seconds,
+            batch_seconds=workload.streams.seconds_a_batch,
             memory_bytes=psutil.Process().memory_info().rss,
         ),
         fingerprint=prints,
@@ -162,7 +164,7 @@ def _notes(model: nn.Module) -> Iterator[str]:
 
 
 def _time_step(workload: Workload, model: nn.Module, first_seconds: float) -> float:
-    if first_seconds > 3:  # a slow model is not kept waiting for a better figure
+    if first_seconds > SLOWEST_RETIMED:
         return first_seconds * workload.loop.accumulate
     started, times = time.perf_counter(), []
     for batch in islice(workload.streams.batches(1.0, workload.seed), 20):

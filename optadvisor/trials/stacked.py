@@ -58,11 +58,11 @@ class StackedModel:
             return self._workload.loss(self._model, batch).reshape(())
 
         # The same dropout in every lane, as separate runs from one seed would draw.
-        return torch.vmap(one_lane, randomness="same")(*self._leaves, *self.buffers)  # type: ignore[no-any-return]
+        return torch.vmap(one_lane, randomness="same")(*self._leaves, *self.buffers)
 
     def backward(self, batches: list[Batch]) -> Tensor:
         """Fill `gradients` with the mean over the batches, and return each lane's mean loss."""
-        seen = []
+        seen: list[Tensor] = []
         for batch in batches:
             losses = self.losses(batch)
             parts = [

@@ -6,6 +6,7 @@ import importlib.util
 import io
 import os
 import sys
+import sysconfig
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stderr
 from dataclasses import dataclass
@@ -131,12 +132,12 @@ class _Tee(io.TextIOWrapper):
 def code_digest(path: Path) -> str:
     """A fingerprint of the model file, and of the modules from its folder that were imported."""
     path = code_path(path)
-    imported = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
+    imported = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
     ours = Path(__file__).parents[1]
     beside = {
         file
         for file in (Path(name) for name in imported if isinstance(name, str) and "-packages" not in name)
-        if file.is_relative_to(path.parent) and not file.is_relative_to(sys.base_prefix + "/lib")
+        if file.is_relative_to(path.parent) and not file.is_relative_to(sysconfig.get_path("stdlib"))
         if file.is_file() and not file.is_relative_to(ours)
     }
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted({path, *beside}))).hexdigest()[:16]

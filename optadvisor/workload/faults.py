@@ -1,5 +1,6 @@
 """A fault in the user's code becomes a message with their file and line."""
 
+import os
 import sysconfig
 import traceback
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import torch
 
 from optadvisor.errors import AdvisorError, InputError
 
-NOT_THE_USERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + "/", "<frozen", "<string>")
+NOT_THE_USERS = (sysconfig.get_path("stdlib"), f"{Path(__file__).parents[1]}{os.sep}", "<frozen", "<string>")
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import nn
@@ -19,9 +20,8 @@ def copy_model(model: nn.Module) -> nn.Module:
         if isinstance(value, torch.Tensor) and not value.is_leaf
     }
     # Nor can it copy a lazy layer's buffers.
-    lazy = {
-        id(b): type(b)(device=b.device, dtype=b.dtype) for b in model.buffers() if nn.parameter.is_lazy(b)
-    }
+    buffers: list[Any] = [buffer for buffer in model.buffers() if nn.parameter.is_lazy(buffer)]
+    lazy = {id(buffer): type(buffer)(device=buffer.device, dtype=buffer.dtype) for buffer in buffers}
     return copy.deepcopy(model, computed | lazy)
 
 

@@ -56,6 +56,7 @@ class Timing(Record):
     step_seconds: float
     held_out_batch_seconds: float
     memory_bytes: int
+    batch_seconds: float = 0  # to load a batch that is not cached
 
 
 class Fingerprint(Record):

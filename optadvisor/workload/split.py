@@ -151,7 +151,7 @@ def _opener(function: Callable[[], Any], name: str, batch_size: int) -> OpenLoad
             return data.DataLoader(loader, batch_size, shuffle=True) if len(loader) else []
         if not isinstance(loader, Iterable) and not hasattr(loader, "__getitem__"):
             raise InputError(f"{name} returned {type(loader).__name__}. It must return batches or a Dataset.")
-        return loader  # type: ignore[no-any-return]
+        return loader
 
     return open_loader
 

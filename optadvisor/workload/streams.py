@@ -1,5 +1,6 @@
 """The sequence of training batches for a seed: loaded once, and shared by every trial that uses it."""
 
+import time
 from collections.abc import Iterator
 from itertools import count
 from typing import Any
@@ -49,6 +50,7 @@ class Streams:
     def __init__(self, training: TrainingData, randomness: Randomness) -> None:
         self._training, self._randomness = training, randomness
         self._streams: dict[tuple[float, int], _Stream] = {}
+        self.seconds_a_batch = 0.0  # as lately measured
 
     def batches(self, fraction: float, seed: int) -> Iterator[Batch]:
         key = (fraction, seed)
@@ -79,7 +81,9 @@ class Streams:
         if stream.reader is None or stream.bytes > CACHE_BYTES:
             return False
         reader, stream.reader = stream.reader, None  # one that raises cannot go on
+        started = time.perf_counter()
         chunk, size = reader.read()
+        self.seconds_a_batch = (time.perf_counter() - started) / len(chunk)
         stream.reader = reader
         stream.batches += chunk
         stream.bytes += size

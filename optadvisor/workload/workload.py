@@ -80,9 +80,9 @@ class Workload:
 
     def loss(self, model: nn.Module, batch: Batch) -> torch.Tensor:
         if self.loop.autocast is None:
-            return self.definition.compute_loss(model, batch)  # type: ignore[no-any-return]
+            return self.definition.compute_loss(model, batch)
         with torch.autocast(self.device.type, AUTOCAST_DTYPES[self.loop.autocast]):
-            return self.definition.compute_loss(model, batch)  # type: ignore[no-any-return]
+            return self.definition.compute_loss(model, batch)
 
     @contextmanager
     def scoring(self, model: nn.Module, mode: tuple[bool, bool] | None = None) -> Iterator[None]:

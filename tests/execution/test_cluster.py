@@ -5,7 +5,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -27,7 +26,8 @@ from ray.cluster_utils import Cluster
 node = {"num_cpus": 1, "object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
 checks = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0, "health_check_failure_threshold": 3}
 with without_dashboard():
-    cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False, "_system_config": checks})
+    head = {**node, "include_dashboard": False, "_system_config": checks}
+    cluster = Cluster(initialize_head=True, head_node_args=head)
 doomed, ended = cluster.add_node(**node), []
 
 def kill_a_node_midway(event):
@@ -102,11 +102,9 @@ def test_an_address_that_does_not_answer_is_a_clear_error(model_file, listens):
         silent.bind(("127.0.0.1", 0))
         if listens:
             silent.listen()
-        started = time.monotonic()
         ended = run(
             "-m", "optadvisor", "recommend", model_file(), "--cluster", f"127.0.0.1:{silent.getsockname()[1]}"
         )
-    print(time.monotonic() - started)
     assert ended.returncode == 2 and "cluster" in ended.stderr and "Traceback" not in ended.stderr
 
 
@@ -119,7 +117,8 @@ def test_without_ray_the_message_says_how_to_install_it(cli, monkeypatch):
 
 def test_code_is_shipped_and_data_stays_where_it_is(model_file, load, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    changes = "import pathlib, shipped_helper\nSTEPS = int(pathlib.Path(__file__).with_name('n.txt').read_text()) + shipped_helper.MORE"
+    changes = "import pathlib, shipped_helper\n"
+    changes += "STEPS = int(pathlib.Path(__file__).with_name('n.txt').read_text()) + shipped_helper.MORE"
     (tmp_path / "n.txt").write_text("50")
     (helper := tmp_path / "shipped_helper.py").write_text("MORE = 5")
     shipment = shipping.pack(model_file(changes))

@@ -150,7 +150,8 @@ def test_loop_requirements_are_in_the_header_and_the_json(load):
 def test_the_users_text_stays_text(load):
     nasty = "\"\"\"'''\\\nraise SystemExit\n#"
     loaded = load(
-        f"def make_model(): return nn.Sequential(__import__('collections').OrderedDict({{{nasty!r}: nn.Linear(6, 1)}}))"
+        f"from collections import OrderedDict\n"
+        f"def make_model(): return nn.Sequential(OrderedDict({{{nasty!r}: nn.Linear(6, 1)}}))"
     )
     loaded.source = loaded.source.model_copy(update={"target": f"/data/{nasty}.py"})
     export = Export(loaded, "adamw")

@@ -102,7 +102,7 @@ def test_code_that_raises_on_non_finite_weights_is_a_divergence(load):
 
 def test_an_error_in_training_is_a_failed_trial_with_its_line(load):
     loaded = load(
-        "BROKEN = []\n_loss = compute_loss\ndef compute_loss(m, b): return _loss(m, b) + len(BROKEN) / (1 - len(BROKEN))"
+        "BROKEN = []\n_loss = compute_loss\ndef compute_loss(m, b): return _loss(m, b) + 0 / (1 - len(BROKEN))"
     )
     loaded.names["BROKEN"].append(1)
     (outcome,) = loaded.train()

@@ -1,0 +1,135 @@
+"""Probe speed, overhead, wall-time budgets and memory, each through the command line. Use a quiet machine.
+
+python -m benchmarks.speed [throughput] [overhead] [wall] [memory] [--device cuda]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import torch
+
+from benchmarks import plain
+from benchmarks.yardstick import model_file
+from optadvisor.store.runs import open_run
+from optadvisor.workload.source import built_in_probes
+
+SMALL_MODELS = ("housing_raw", "digits_autoencoder", "cifar_vae", "cifar_conv")
+SYNTHETIC = """
+import sys, torch
+from torch import nn
+STEPS = 300
+class Rows(torch.utils.data.Dataset):
+    def __len__(self): return int(sys.argv[1])
+    def __getitem__(self, at):
+        x = torch.arange(32.0).mul(at + 1).sin()
+        return x, x[:8].sum(0, keepdim=True).abs()
+def make_model(): return nn.Sequential(nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 1))
+def train_dataloader(): return torch.utils.data.DataLoader(Rows(), 16, shuffle=True)
+def compute_loss(model, batch): return nn.functional.mse_loss(model(batch[0]), batch[1])
+"""
+
+
+def recommend(*arguments):
+    """The result, the whole process's seconds, and the peak memory of any one of its processes."""
+    command = [sys.executable, "-m", "optadvisor", "recommend", "--json", *map(str, arguments)]
+    with tempfile.TemporaryFile() as output:
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen(command, stdout=output, stderr=subprocess.DEVNULL)
+        while process.poll() is None:
+            try:
+                peak = max(peak, *(member.memory_info().rss for member in (process, *process.children())))
+                process.wait(0.25)
+            except psutil.Error:
+                continue
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        return json.load(output), seconds, peak
+
+
+def plain_rate(path, steps, *arguments, device="cpu"):
+    """Steps a second of one thread of default AdamW, reading the model file's own loader."""
+    torch.set_num_threads(1)
+    names = plain.load(path, *arguments)
+    model = names["make_model"]().to(device)
+    optimizer = torch.optim.AdamW(model.parameters())
+    warm_up = max(2, steps // 10)
+    for step, batch in zip(range(warm_up + steps), plain.endless(names), strict=False):
+        if step == warm_up:
+            started = time.perf_counter()
+        optimizer.zero_grad()
+        (loss := names["compute_loss"](model, [part.to(device) for part in batch])).backward()
+        optimizer.step()
+    loss.item()
+    return steps / (time.perf_counter() - started)
+
+
+def throughput(device):
+    for name in SMALL_MODELS:
+        theirs = plain_rate(model_file(name), 1_000, device=device)
+        result, seconds, _ = recommend(model_file(name), "--budget", "30x", "--device", device)
+        ours = result["cost"]["steps"] / seconds
+        racing = result["cost"]["steps"] / (seconds - open_run(result["run"]).laps[0].clock[0])
+        print(
+            f"{name}: {ours:.0f} steps/s against {theirs:.0f}: "
+            f"{ours / theirs:.1f}x, {racing / theirs:.1f}x start-up aside"
+        )
+
+
+def overhead(device):
+    """One probe on ResNet-18, with its scoring and its copy of the model, beside as many plain steps."""
+    from optadvisor.advice.cohorts import form_cohorts
+    from optadvisor.advice.lineup import DEFAULT_BASELINE
+    from optadvisor.execution.interface import Slot
+    from optadvisor.trials.inspection import inspect_workload
+    from optadvisor.trials.loop import run_cohort
+    from optadvisor.trials.values import Trial
+    from optadvisor.workload.source import find_source
+
+    data, steps = ("--data", f"{os.environ['OPTADVISOR_DATA']}/cifar10"), 48
+    slot, source = Slot(device, lambda note: None), find_source("cifar10", data, steps=8 * steps)
+    profile = inspect_workload(slot, source, 0)
+    (cohort,) = form_cohorts(
+        [Trial(settings=DEFAULT_BASELINE, steps=steps, seed=0)], profile, wide=False, folds=False
+    )
+    started = time.perf_counter()
+    run_cohort(slot, source, 0, profile, cohort)
+    ours = steps / (time.perf_counter() - started)
+    theirs = plain_rate(built_in_probes()["cifar10"], steps // 2, *data, device=device)
+    print(
+        f"ResNet-18, a probe of 1/8 of the run: "
+        f"{1000 / ours:.0f} ms a step against {1000 / theirs:.0f}: {theirs / ours - 1:+.1%}"
+    )
+
+
+def wall(device):
+    for target, allowed in (("digits", 15), (model_file("char_transformer"), 30)):
+        result, seconds, _ = recommend(target, "--budget", f"{allowed}s", "--device", device)
+        print(
+            f"{Path(target).stem}: {seconds:.1f} of {allowed} s, {result['cost']['runs']}x, {result['verdict']}"
+        )
+
+
+def memory(device):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "synthetic.py")).write_text(SYNTHETIC)
+        for budget, examples in (("3x", 20_000), ("30x", 20_000), ("3x", 200_000)):
+            _, _, peak = recommend(path, "--budget", budget, "--device", device, "--", examples)
+            print(f"{budget}, {examples:,} examples: the largest process peaks at {peak / 2**20:.0f} MiB")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (throughput, overhead, wall, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--device", default="cpu")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as os.environ["OPTADVISOR_HOME"]:
+        for name in options.parts:
+            parts[name](options.device)
