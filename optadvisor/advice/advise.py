@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from optadvisor.advice import candidates
 from optadvisor.advice.assessment import Assessment
-from optadvisor.advice.explanation import Explanation
+from optadvisor.advice.explanation import NOT_RACED, Explanation
 from optadvisor.advice.lineup import baseline_settings, line_up, unmeasured_settings
 from optadvisor.advice.observation import CohortRecord, Lap
 from optadvisor.advice.recommendation import recommendation_of
@@ -15,8 +15,6 @@ from optadvisor.advice.standings import behavior_of
 from optadvisor.guide.tree import consult
 from optadvisor.trials.values import CURRENT
 from optadvisor.workload.profile import Profile
-
-NOT_RACED = "the budget did not reach it"
 
 
 def advise(

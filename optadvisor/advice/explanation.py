@@ -17,6 +17,7 @@ from optadvisor.trials.values import CURRENT
 from optadvisor.wording import listed, rate
 from optadvisor.workload.profile import HELD_OUT_KINDS
 
+NOT_RACED = "the budget did not reach it"
 STRONG_SHRINK = 3  # lr × decay × steps
 DECIDERS: dict[Criterion, str] = {
     "auc": "its lower AUC",
@@ -174,7 +175,7 @@ class Explanation:
                 f"in the probe were carried to lr {rate(settings.lr)} and weight decay "
                 f"{rate(settings.weight_decay)} for your run."
             )
-        own, tried = self.baseline.settings, self.baseline.probed
+        own, tried = self.baseline.settings, self.found.duel and self.found.duel.theirs[0].settings
         if own and tried and (own.lr, own.weight_decay) != (tried.lr, tried.weight_decay):
             yield (
                 f"To be fair to {self._baseline_name}, it was carried to the probe's length too: "
@@ -198,7 +199,7 @@ class Explanation:
         for status in ("skipped", "diverged", "failed"):
             by_note: dict[str, list[str]] = {}
             for entry in self.field:
-                if entry.status == status:
+                if entry.status == status and (longest or entry.note != NOT_RACED):
                     by_note.setdefault(str(entry.note).removesuffix("."), []).append(entry.optimizer)
             if by_note:
                 causes = "; ".join(f"{listed(names)} ({note})" for note, names in by_note.items())

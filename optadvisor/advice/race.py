@@ -44,6 +44,7 @@ def run_lap(prober: Prober, request: Request, profile: Profile, only_confirm: bo
     plan = make_plan(prober.purse, lineup, spent / profile.steps)
     if plan is None:
         return
+    search.bracket_steps = plan.bracket
     search.reserve = [confirmation_stand_ins(plan.seeds, plan.main)]
     if (
         spent

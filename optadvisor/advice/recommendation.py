@@ -73,7 +73,7 @@ def describe(recommendation: Recommendation) -> str:
     parts += [
         f"{argument} at {share:.0%} of the run"
         for argument, share in known.probe.run_length.items()
-        if share < 1 and recommendation.schedule.warmup
+        if share < 1
     ]
     return f"{name}: {', '.join([*parts, _schedule(recommendation.schedule)])}"
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from optadvisor.advice.carry import rate_boost, rounded, to_probe, to_real
 from optadvisor.advice.lineup import starting_settings
@@ -33,11 +33,21 @@ class Search:
     profile: Profile
     real_steps: int
     shrink: float = 0  # lr × decay × steps of the real run; 0 for a weak decay
+    bracket_steps: int = 0
     reserve: list[list[Trial]] = field(default_factory=list)  # later rounds, which must stay affordable
 
     @property
     def seen(self) -> list[Observation]:
         return self.prober.observations
+
+    def tried(self, fidelity: Fidelity, optimizer: str) -> list[Observation]:
+        return [self._as_judged(seen, fidelity) for seen in at(self.seen, fidelity, optimizer)]
+
+    def _as_judged(self, seen: Observation, fidelity: Fidelity) -> Observation:
+        """The bracket goes by the loss: after so few steps, a score such as accuracy is mostly chance."""
+        if not self.profile.own_score or fidelity.steps > self.bracket_steps:
+            return seen
+        return replace(seen, outcome=seen.outcome.model_copy(update={"score": seen.outcome.held_out_loss}))
 
     def trial(self, settings: Settings, fidelity: Fidelity, seed: int | None = None) -> Trial:
         seed = self.request.seed if seed is None else seed
@@ -58,7 +68,7 @@ class Search:
         if not usable:
             return self.restrained(starting_settings(optimizer, self.request, self.profile), self.shrink)
         fidelity = fidelity if fidelity in usable else usable[-1]
-        alike = at(own, fidelity)
+        alike = self.tried(fidelity, optimizer)
         best = best_of(alike).settings
         return to_real(moved(best, self._best_rate(alike) / best.lr), fidelity, self.real_steps)
 
@@ -72,12 +82,14 @@ class Search:
         return min(harmless, max(best.settings.lr, to_probe(start, best.fidelity, self.real_steps).lr))
 
     def _has_not_moved(self, seen: Observation) -> bool:
-        untrained = untrained_score(self.seen)
+        untrained = untrained_score(
+            [self._as_judged(run, seen.fidelity) for run in self.seen if not run.trial.steps]
+        )
         return untrained is not None and abs(seen.score - untrained) <= UNMOVED * abs(untrained)
 
     def next_rates(self, optimizer: str, fidelity: Fidelity, step: float, eager: bool) -> list[Settings]:
         """Probes that would put a worse rate on both sides of the best. `eager` asks for all three at once."""
-        tried = at(self.seen, fidelity, optimizer)
+        tried = self.tried(fidelity, optimizer)
         if not tried:
             centre = to_probe(
                 self.restrained(self.best_guess(optimizer), self.shrink), fidelity, self.real_steps
@@ -113,9 +125,7 @@ class Search:
 
     def ordered(self, optimizers: Sequence[str], fidelity: Fidelity) -> list[str]:
         """Those of them that were probed at this fidelity, best first."""
-        probed = {
-            name: best_of(tried).merit for name in optimizers if (tried := at(self.seen, fidelity, name))
-        }
+        probed = {name: best_of(tried).merit for name in optimizers if (tried := self.tried(fidelity, name))}
         return sorted(probed, key=lambda name: probed[name])
 
     def baseline_probe(self, baseline: Settings, fidelity: Fidelity) -> Settings:

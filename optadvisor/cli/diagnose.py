@@ -40,7 +40,7 @@ def diagnose(
 def _show(found: "Diagnosis") -> None:
     from rich.console import Console
 
-    from optadvisor.cli.plot import loss_plot
+    from optadvisor.terminal.plot import loss_plot
 
     if not found.too_few_points:
         print_wrapped(f"Behaviour: {found.behavior}. {found.meaning}")

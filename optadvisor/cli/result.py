@@ -1,43 +1,21 @@
 """Printing a result: styled and fitted to a terminal, or as plain text."""
 
 import sys
-from collections.abc import Iterable
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from optadvisor.advice.result import Advice
-from optadvisor.cli.plot import loss_plot
 from optadvisor.export.report import NOT_COMPARABLE, is_starred, leader_settings, plots
-from optadvisor.export.summary import headings, plain_text, rows, sections
-from optadvisor.tui.text import bullets, plain
+from optadvisor.export.summary import plain_text, rows, sections
+from optadvisor.terminal.plot import loss_plot
+from optadvisor.terminal.table import fitted_table
+from optadvisor.terminal.text import bullets, plain
 
 WIDEST = 110
-GAP = 2
 MOST_CURVES = 5  # and the baseline's
-LEAST_NEEDED_FIRST = ("state", "time", "decay", "steps", "robustness", "auc", "behavior", "lr")
 VERDICT_STYLES = {"switch": "bold green", "keep": "bold", "unmeasured": "bold yellow"}
-
-
-def fitted_table(advice: Advice, width: int) -> list[list[str]]:
-    """The headings and then the rows, without the columns that `width` has no room for."""
-    table = [headings(advice)]
-    for row in rows(advice):
-        table.append(row.cells | {"optimizer": row.cells["optimizer"] + "*" * is_starred(row, advice)})
-    if _width(table, table[0]) > width:
-        table[0]["robustness"] = "safe lr"
-        for cells in table[1:]:
-            cells["robustness"] = cells["robustness"].replace("decades", "dec")
-    kept = list(table[0])
-    for column in LEAST_NEEDED_FIRST:
-        if _width(table, kept) > width:
-            kept.remove(column)
-    return [[cells[column] for column in kept] for cells in table]
-
-
-def _width(table: list[dict[str, str]], columns: Iterable[str]) -> int:
-    return sum(max(len(cells[column]) for cells in table) + GAP for column in columns) - GAP
 
 
 def print_advice(advice: Advice) -> None:

@@ -177,7 +177,7 @@ def _combine(runs: list[_Run]) -> Finding:
         return Finding(behavior="start-dependent", evidence=f"Over {len(runs):,} runs, {difference}.")
     shares = [f"{number:,} {name.replace('mixed', 'spiking')}" for name, number in counts.most_common()]
     tally = (
-        f"Of {len(runs):,} runs: {listed(shares)}." if len(counts) > 1 else f"All {len(runs):,} runs agree."
+        f"Of {len(runs):,} runs: {listed(shares)}." if len(counts) > 1 else f"The {len(runs):,} runs agree."
     )
     return Finding(behavior=behavior, evidence=f"{tally} In one, {example.evidence.replace('The', 'the', 1)}")
 

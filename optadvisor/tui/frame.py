@@ -13,7 +13,7 @@ from textual.screen import ModalScreen, Screen
 from textual.widgets import Button, Footer, Input, Label, Static
 
 from optadvisor.errors import AdvisorError
-from optadvisor.tui.text import plain
+from optadvisor.terminal.text import plain
 
 if TYPE_CHECKING:
     from optadvisor.tui.app import Walkthrough

@@ -3,8 +3,9 @@ import sys
 import pytest
 from rich.text import Text
 
-from optadvisor.cli.result import fitted_table, print_advice
+from optadvisor.cli.result import print_advice
 from optadvisor.export.summary import plain_text
+from optadvisor.terminal.table import fitted_table
 from tests.tui.fakes import stored_advice, unconfirmed, unmeasured
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from optadvisor.cli.plot import loss_plot
+from optadvisor.terminal.plot import loss_plot
 
 FIXTURES = Path(__file__).parent / "fixtures"
 STEP = np.arange(300)

@@ -11,8 +11,8 @@ from textual.widgets import Static
 
 from optadvisor.catalog.cards import card
 from optadvisor.guide.tree import consult
+from optadvisor.terminal.text import bullets, headed, labelled
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button
-from optadvisor.tui.text import bullets, headed, labelled
 from optadvisor.wording import listed
 
 

@@ -12,9 +12,9 @@ from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
 from optadvisor.catalog.cards import all_cards, card
-from optadvisor.cli.optimizers import _card as card_parts
+from optadvisor.terminal.cards import card_parts
+from optadvisor.terminal.text import defined
 from optadvisor.tui.frame import Dialog, Keys, field
-from optadvisor.tui.text import defined
 
 
 def _as_paragraphs(settings: Table) -> Group:

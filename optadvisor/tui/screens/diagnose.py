@@ -9,11 +9,11 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from optadvisor.cli.plot import loss_plot
 from optadvisor.diagnosis import Diagnosis, diagnose
 from optadvisor.errors import InputError
+from optadvisor.terminal.plot import loss_plot
+from optadvisor.terminal.text import bullets, plain
 from optadvisor.tui.frame import Dialog, Words, button, field
-from optadvisor.tui.text import bullets, plain
 
 
 def _paths(text: str) -> list[str]:

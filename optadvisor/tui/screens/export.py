@@ -13,9 +13,9 @@ from textual.widgets import Input, Label, Select, Static
 
 from optadvisor.advice.result import Advice
 from optadvisor.export.files import export_file, export_text
+from optadvisor.terminal.text import plain
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field
 from optadvisor.tui.screens.prompts import ReplaceDialog
-from optadvisor.tui.text import plain
 from optadvisor.wording import rate
 
 FORMATS = {".py": "Python module", ".json": "JSON", ".html": "HTML report"}

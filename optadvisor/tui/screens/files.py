@@ -12,8 +12,8 @@ from textual.binding import Binding
 from textual.widgets import DirectoryTree, Input
 
 from optadvisor.errors import InputError
+from optadvisor.terminal.text import plain
 from optadvisor.tui.frame import Dialog, Keys, button, field
-from optadvisor.tui.text import plain
 
 
 class _PythonFiles(DirectoryTree):

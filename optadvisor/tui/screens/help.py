@@ -5,8 +5,8 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from optadvisor.export.report import terms
+from optadvisor.terminal.text import headed, labelled
 from optadvisor.tui.frame import STEPS, Dialog
-from optadvisor.tui.text import headed, labelled
 
 KEYS = {
     "enter": "Take the highlighted choice, or press the highlighted button.",

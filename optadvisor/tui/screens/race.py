@@ -13,16 +13,16 @@ from textual.containers import Container, Horizontal, VerticalScroll
 from textual.widgets import ProgressBar, Static
 
 from optadvisor.advice.result import Advice
-from optadvisor.cli.result import fitted_table
 from optadvisor.errors import Stopped
 from optadvisor.events import Event
 from optadvisor.export.summary import rows
 from optadvisor.session import Session
+from optadvisor.terminal.table import fitted_table
+from optadvisor.terminal.text import bullets
 from optadvisor.tui.chart import Chart
 from optadvisor.tui.core import Outcome
 from optadvisor.tui.frame import BACK, Keys, Page, Words
 from optadvisor.tui.live import Live
-from optadvisor.tui.text import bullets
 from optadvisor.wording import duration
 
 Start = Callable[[Session], Advice]

@@ -11,6 +11,7 @@ from optadvisor.advice.request import Budget, Priority
 from optadvisor.advice.result import Advice
 from optadvisor.export.report import plots, terms
 from optadvisor.export.summary import rows, sections
+from optadvisor.terminal.text import bullets, defined, headed, plain
 from optadvisor.tui.candidates import Candidates
 from optadvisor.tui.chart import Chart
 from optadvisor.tui.core import Outcome
@@ -19,7 +20,6 @@ from optadvisor.tui.screens.export import ExportScreen
 from optadvisor.tui.screens.plan import priority_menu
 from optadvisor.tui.screens.prompts import BudgetDialog
 from optadvisor.tui.screens.race import resume_hint
-from optadvisor.tui.text import bullets, defined, headed, plain
 from optadvisor.tui.verdict import Verdict
 
 CHARTS = ("curves", "rates", "paths")

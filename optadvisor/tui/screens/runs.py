@@ -7,9 +7,9 @@ from textual.app import ComposeResult
 from textual.widgets import DataTable
 
 from optadvisor.store.runs import RunSummary
+from optadvisor.terminal.text import plain
 from optadvisor.tui.core import Outcome
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button
-from optadvisor.tui.text import plain
 
 LONGEST_NAME = 18
 
