@@ -135,17 +135,12 @@ class Search:
         """
         if not baseline.lr:
             return baseline
-        boost = rate_boost(baseline.optimizer, fidelity, self.real_steps)
         carried = to_probe(baseline, fidelity, self.real_steps)
-        if (
-            self.shrink
-            and fidelity.data_fraction == 1
-            and baseline.lr * baseline.weight_decay * self.real_steps < 1
-        ):
-            carried = moved(
-                baseline, (self.real_steps / fidelity.steps) ** search_priors().unrestrained_exponent
-            )
-        ceiling = self.best_guess(baseline.optimizer).lr * boost
+        ceiling = self.best_guess(baseline.optimizer).lr * rate_boost(baseline.optimizer, fidelity, self.real_steps)
+        is_unrestrained = baseline.lr * baseline.weight_decay * self.real_steps < 1
+        if self.shrink and is_unrestrained and fidelity.data_fraction == 1:
+            # It must travel as far as in the real run, or the probe would stop it before it overfits.
+            carried = moved(baseline, (self.real_steps / fidelity.steps) ** search_priors().unrestrained_exponent)
         was_raced = any(
             seen.optimizer == baseline.optimizer and seen.purpose == "search" for seen in self.seen
         )
