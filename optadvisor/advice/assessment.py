@@ -65,8 +65,12 @@ class Assessment:
         return untrained - best > (0 if falls else 2 * ENOUGH_TO_MATTER * abs(untrained))
 
     @cached_property
+    def is_better(self) -> bool:
+        return self.duel is not None and self.duel.is_better(self.observations, self.real_steps)
+
+    @cached_property
     def other_merit(self) -> str | None:
-        if self.duel is None or self.ranking.leader is None or self.duel.is_better:
+        if self.duel is None or self.ranking.leader is None or self.is_better:
             return None
         own = self.standings.get(baseline_settings(self.profile).optimizer)
         return self.duel.other_merit(self.request.priority, self.ranking.leader, own)
@@ -75,4 +79,4 @@ class Assessment:
     def verdict(self) -> Verdict:
         if not (self.is_long_enough and self.has_learned):
             return "unmeasured"
-        return "switch" if self.duel and (self.duel.is_better or self.other_merit) else "keep"
+        return "switch" if self.is_better or self.other_merit else "keep"

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 
 from optadvisor.advice.observation import Observation
 from optadvisor.advice.ranking import BEHAVIOR_PENALTY, ENOUGH_TO_MATTER, auc_excess
@@ -11,10 +12,13 @@ from optadvisor.advice.request import Priority
 from optadvisor.advice.standings import Standing, behavior_of
 from optadvisor.evidence.auc import auc
 from optadvisor.evidence.pairs import Gain, paired_gain, sample_noise
+from optadvisor.trials.values import CURRENT
 
 STANDARD_ERRORS = 1.5
 CLEARLY_LESS_AREA = 0.1
 CLEARLY_WIDER = 0.3  # decades
+CATCH_UP = 0.3  # of what the rest of the run would gain at the probes' pace
+MOST_CATCH_UP = 0.03  # a share of the score, times the squared log of how much longer the run is
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,24 @@ class Duel:
         return max(STANDARD_ERRORS * self.gain.noise, ENOUGH_TO_MATTER * sum(finite) / max(len(finite), 1))
 
     @property
-    def is_better(self) -> bool:
+    def is_ahead(self) -> bool:
         return self.gain.wins == len(self.ours) and self.gain.mean > self.margin
+
+    def is_better(self, observations: Sequence[Observation], real_steps: int) -> bool:
+        return self.is_ahead and self.gain.mean > self._catch_up(observations, real_steps)
+
+    def _catch_up(self, observations: Sequence[Observation], real_steps: int) -> float:
+        """The lead that a set-up tuned for the whole run, as the user's may be, can make up after the probe."""
+        if self.theirs[0].optimizer != CURRENT:
+            return 0.0
+        steps, score = self.ours[0].trial.steps, fmean(run.score for run in self.ours)
+        earlier = [
+            (max(1, seen.trial.steps), seen.score) for seen in observations if 2 * seen.trial.steps <= steps
+        ]
+        # The bracket's best probe, or without a bracket the untrained model.
+        then, score_then = min(earlier, key=lambda point: (point[0] == 1, *point), default=(1, math.inf))
+        pace, remaining = (score_then - score) / math.log(max(2, steps / then)), math.log(real_steps / steps)
+        return remaining * min(CATCH_UP * pace, MOST_CATCH_UP * remaining * abs(score))
 
     def other_merit(self, priority: Priority, leader: Standing, baseline: Standing | None) -> str | None:
         """At equal quality, what the priority counts as reason enough to switch."""

@@ -8,7 +8,7 @@ from statistics import fmean
 from optadvisor.advice.assessment import Assessment
 from optadvisor.advice.confirmation import Duel
 from optadvisor.advice.observation import Observation
-from optadvisor.advice.plan import least_budget
+from optadvisor.advice.plan import REFINES_FROM, least_budget
 from optadvisor.advice.recommendation import describe, display_name, loop_sentences
 from optadvisor.advice.result import Candidate, Recommendation
 from optadvisor.guide.content import Criterion
@@ -86,6 +86,11 @@ class Explanation:
             return f"It matched {self._baseline_name} on fresh seeds ({scores}), with {merit}."
         if self.found.verdict == "switch":
             return f"It beat {self._baseline_name} on {seeds} ({scores})."
+        if duel.is_ahead:
+            return (
+                f"The best candidate, {leader}, won on {seeds} ({scores}), but by less than {self._baseline_name} "
+                f"could make up in the rest of the run. A budget of {REFINES_FROM}x would compare them at full length."
+            )
         return f"The best candidate, {leader}, was not clearly better: it won on {seeds} ({scores})."
 
     def _mean(self, runs: Sequence[Observation]) -> str:
@@ -121,7 +126,11 @@ class Explanation:
         best = min(ranking.finalists, key=lambda standing: standing.best.score)
         if len(ranking.tied) == 1:
             raced = sum(entry.status != "skipped" and entry.optimizer != CURRENT for entry in self.field)
-            among = f"the best {self.score_name} of {raced} optimizers, each at its own best rate"
+            is_bracketed = all(len(standing.rates) > 2 for standing in ranking.finalists)
+            rates = (
+                "each at its own best rate" if is_bracketed else "at the few rates that the budget allowed"
+            )
+            among = f"the best {self.score_name} of {raced} optimizers, {rates}"
             yield f"{leader.name} had {among}." if raced > 1 else f"{leader.name} was the only candidate."
             return
         tie = f"{listed([self._name(standing.optimizer) for standing in ranking.tied])} tie on {self.score_name}."

@@ -76,7 +76,7 @@ def starting_settings(optimizer: str, request: Request, profile: Profile) -> Set
     scale = priors.start_scale * min(
         1, (profile.parameters / priors.small_model_parameters) ** -priors.size_exponent
     )
-    return _at_scale(optimizer, scale * (priors.fine_tuning_scale if request.answers.fine_tuning else 1))
+    return _at_scale(optimizer, scale * _gentleness(request, profile))
 
 
 def unmeasured_settings(request: Request, profile: Profile) -> Settings:
@@ -87,8 +87,17 @@ def unmeasured_settings(request: Request, profile: Profile) -> Settings:
     suited = (
         name for name in consult(request.answers).shortlist if not _unsuited(card(name), profile, asked=False)
     )
-    scale = priors.unmeasured_fine_tuning_scale if request.answers.fine_tuning else priors.unmeasured_scale
+    scale = priors.unmeasured_scale * _gentleness(request, profile)
     return _at_scale(next(suited, "adamw"), scale)
+
+
+def _gentleness(request: Request, profile: Profile) -> float:
+    """Pretrained weights want a lower rate, which the user's own groups may already give them."""
+    if not request.answers.fine_tuning:
+        return 1
+    bulk = max(profile.groups, key=lambda group: group.size)
+    wanted = search_priors().fine_tuning_scale
+    return wanted / min(max(bulk.lr_scale, wanted), 1)
 
 
 def _at_scale(optimizer: str, scale: float) -> Settings:

@@ -135,7 +135,7 @@ def _compare(search: Search, plan: Plan, contenders: Sequence[str], fidelity: Fi
     ]
     wanted = _in_turns(first)
     if search.profile.current:
-        wanted.insert(2, search.baseline_probe(baseline_settings(search.profile), fidelity))
+        wanted[2:2] = search.baseline_probes(baseline_settings(search.profile), fidelity)
     search.run(stage, wanted, fidelity, share=share + 0.15)
     _check_something_ran(search)
     for keep in (3 if plan.final else 2, 2, *[1] * (MOST_WIDENINGS - 2)):

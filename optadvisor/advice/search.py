@@ -18,6 +18,7 @@ from optadvisor.workload.profile import Profile
 
 LOWEST_RATE, HIGHEST_RATE = 1e-12, 1e3
 UNMOVED, HARMLESS = 0.005, 0.03  # shares of the score
+ROUNDING = 1.1  # how far two-digit rates can drift in being carried there and back
 AFTER_DIVERGENCE = 12  # times lower
 
 
@@ -70,7 +71,11 @@ class Search:
         fidelity = fidelity if fidelity in usable else usable[-1]
         alike = self.tried(fidelity, optimizer)
         best = best_of(alike).settings
-        return to_real(moved(best, self._best_rate(alike) / best.lr), fidelity, self.real_steps)
+        probed = moved(best, self._best_rate(alike) / best.lr)
+        real = to_real(probed, fidelity, self.real_steps)
+        # Too strong a decay is a cliff, so carrying stops short of where none was seen to work.
+        excess = real.weight_decay / max(probed.weight_decay, search_priors().most_carried_decay)
+        return moved(real, excess) if excess > 1 and can_restrain(optimizer) else real
 
     def _best_rate(self, alike: list[Observation]) -> float:
         points, best = rate_points(alike), best_of(alike)
@@ -128,6 +133,12 @@ class Search:
         probed = {name: best_of(tried).merit for name in optimizers if (tried := self.tried(fidelity, name))}
         return sorted(probed, key=lambda name: probed[name])
 
+    def baseline_probes(self, baseline: Settings, fidelity: Fidelity) -> list[Settings]:
+        """Carried all the way, and not at all: the bracket is too noisy to say which is fairer to it."""
+        return (
+            [self._carried(baseline, fidelity), _uncarried(baseline, fidelity)] if baseline.lr else [baseline]
+        )
+
     def baseline_probe(self, baseline: Settings, fidelity: Fidelity) -> Settings:
         """The baseline, carried as a candidate is, but never past the rate that served its optimizer best.
 
@@ -135,20 +146,25 @@ class Search:
         """
         if not baseline.lr:
             return baseline
-        carried = to_probe(baseline, fidelity, self.real_steps)
-        ceiling = self.best_guess(baseline.optimizer).lr * rate_boost(baseline.optimizer, fidelity, self.real_steps)
+        name, carried = baseline.optimizer, self._carried(baseline, fidelity)
+        ceiling = self.best_guess(name).lr * rate_boost(name, fidelity, self.real_steps)
+        was_raced = any(seen.optimizer == name and seen.purpose == "search" for seen in self.seen)
+        if not was_raced or carried.lr <= ROUNDING * ceiling:
+            return carried
+        if ceiling <= baseline.lr:
+            return _uncarried(baseline, fidelity)
+        return moved(carried, ceiling / carried.lr)
+
+    def _carried(self, baseline: Settings, fidelity: Fidelity) -> Settings:
         is_unrestrained = baseline.lr * baseline.weight_decay * self.real_steps < 1
         if self.shrink and is_unrestrained and fidelity.data_fraction == 1:
             # It must travel as far as in the real run, or the probe would stop it before it overfits.
-            carried = moved(baseline, (self.real_steps / fidelity.steps) ** search_priors().unrestrained_exponent)
-        was_raced = any(
-            seen.optimizer == baseline.optimizer and seen.purpose == "search" for seen in self.seen
-        )
-        if not was_raced or carried.lr <= ceiling:
-            return carried
-        if ceiling <= baseline.lr:
-            return rounded(baseline, decay_factor=1 / fidelity.data_fraction)
-        return moved(carried, ceiling / carried.lr)
+            return moved(baseline, self.real_steps / fidelity.steps)
+        return to_probe(baseline, fidelity, self.real_steps)
+
+
+def _uncarried(baseline: Settings, fidelity: Fidelity) -> Settings:
+    return rounded(baseline, decay_factor=1 / fidelity.data_fraction)
 
 
 def moved(settings: Settings, factor: float) -> Settings:

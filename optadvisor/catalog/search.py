@@ -16,15 +16,14 @@ class SearchPriors(Record):
     size_exponent: float
     fine_tuning_scale: float
     unmeasured_scale: float
-    unmeasured_fine_tuning_scale: float
     rate_exponent: float
     scale_model_exponent: float
-    unrestrained_exponent: float
     weak_decay: float
     shrink_an_epoch: float
     least_shrink: float
     most_shrink: float
     most_decay: float
+    most_carried_decay: float
     overfits_from_excess: float
     overfits_from_epochs: float
     settings: dict[str, dict[str, Any]]

@@ -46,6 +46,7 @@ class Nature:
     score: float = 1.0  # at its best rate
     best_lr: float = 0.02  # in the real run
     sharpness: float = 0.1  # what a rate ten times off costs
+    gain: float = 0.0  # what the score gains from a run e times as long
     pace: float = 12  # of the training loss's fall
     swing: float = 0.0
     diverges_from: float = math.inf
@@ -60,6 +61,7 @@ def outcome(nature, trial):
         return Outcome(status="diverged", steps=2, losses=[3.0, math.nan])
     share = trial.steps / PROFILE.steps
     score = nature.score + nature.sharpness * math.log10(settings.lr * share**0.4 / nature.best_lr) ** 2
+    score -= nature.gain * math.log(share)
     score += (
         nature.overfits
         * (share / trial.data_fraction) ** 2

@@ -1,6 +1,7 @@
 import pytest
 
 from benchmarks.yardstick.replay import replay
+from optadvisor.advice.lineup import starting_settings
 from optadvisor.advice.request import Budget, Request
 from optadvisor.workload.profile import CurrentSetup
 from optadvisor.workload.source import Source
@@ -55,7 +56,7 @@ def test_divergence_is_recorded_and_the_race_goes_on():
 def test_a_run_that_overfits_gets_a_strong_decay_and_both_values_are_given():
     advice = race({}, profile=changed(steps_per_epoch=100), others=Nature(overfits=1.0))
     chosen = advice.recommendation
-    assert chosen.lr * chosen.weight_decay * 3200 == pytest.approx(24, rel=0.2)
+    assert chosen.lr * chosen.weight_decay * 3200 == pytest.approx(0.6 * 32, rel=0.1)
     assert chosen.probed.lr > chosen.lr
     assert "overfit" in " ".join(advice.reasons)
     assert race({}, profile=changed(steps_per_epoch=100), others=Nature()).recommendation.weight_decay == 0.01
@@ -151,3 +152,36 @@ def test_probes_too_short_to_learn_in_do_not_drive_the_rate_to_zero():
     )
     assert min(seen.settings.lr for record in journal.records() for seen in record.observations) >= 1e-3
     assert advice.recommendation.lr == pytest.approx(0.02, rel=0.3)
+
+
+@pytest.mark.parametrize(("runs", "verdict"), [(3, "keep"), (15, "switch")])
+def test_a_small_early_lead_unseats_the_users_set_up_only_at_full_length(runs, verdict):
+    advice = race(
+        {"current": Nature(score=1.02, gain=0.1)}, runs, with_current(0.02), others=Nature(gain=0.1)
+    )
+    assert advice.verdict == verdict
+    assert ("could make up" in advice.confidence) == (verdict == "keep")
+
+
+def test_a_large_early_lead_unseats_it_at_once():
+    advice = race({"current": Nature(score=1.2, gain=0.1)}, 3, with_current(0.02), others=Nature(gain=0.1))
+    assert advice.verdict == "switch"
+
+
+def test_a_misleading_bracket_does_not_handicap_the_users_set_up():
+    def outcome_of(trial):
+        is_misled = trial.settings.optimizer == "current" and trial.steps < 100
+        return outcome(Nature(sharpness=1, best_lr=0.004 if is_misled else 0.02), trial)
+
+    request = Request(source=Source(target="model.py"), budget=Budget(runs=3))
+    advice, _ = replay(outcome_of, with_current(0.02), request)
+    assert advice.confirmation.baseline_scores == pytest.approx(advice.confirmation.scores, abs=0.005)
+
+
+def test_fine_tuning_does_not_lower_a_backbones_rate_twice():
+    def start(lr_scale):
+        groups = (PROFILE.groups[0].model_copy(update={"lr_scale": lr_scale}), PROFILE.groups[1])
+        request = Request(source=Source(target="model.py"), answers={"fine_tuning": True})
+        return starting_settings("adamw", request, changed(groups=groups)).lr * lr_scale
+
+    assert start(0.1) == pytest.approx(start(1))
