@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
 from optadvisor.advice.costs import step_cost
 from optadvisor.trials.values import CURRENT, Cohort, Trial
 from optadvisor.workload.profile import Profile
 
-# A round is cut into about this many cohorts, to keep a cluster busy.
-COHORTS_A_ROUND = 8
-# From this many trials on, a round is cut into two wide cohorts, which cost less in all.
-WIDE_ROUND = 14
+# A round is cut into about this many cohorts, to keep a cluster busy. Wide ones cost less in all.
+COHORTS_A_ROUND, WIDE_COHORTS_A_ROUND = 8, 2
 FEWEST_LANES = 3  # fewer do not repay the cost of batching
 FEWEST_HELD_OUT_BATCHES = 6
 CHEAP_STEP = 2e8  # floating-point operations
@@ -27,8 +26,8 @@ def held_out_batches(profile: Profile) -> int:
 
 def form_cohorts(trials: Sequence[Trial], profile: Profile, *, wide: bool, folds: bool) -> list[Cohort]:
     """Longest first, so that no worker is left with a long one at the end."""
-    is_wide = profile.device == "cuda" or (wide and len(trials) >= WIDE_ROUND)
-    width = min(profile.lanes, math.ceil(len(trials) / (2 if is_wide else COHORTS_A_ROUND)))
+    count = WIDE_COHORTS_A_ROUND if wide or profile.device == "cuda" else COHORTS_A_ROUND
+    width = min(profile.lanes, math.ceil(len(trials) / count))
     sharing: dict[object, list[Trial]] = {}
     for trial in sorted(trials, key=lambda trial: trial.settings.optimizer):
         in_lanes = profile.lanes > 0 and trial.settings.optimizer != CURRENT
@@ -37,22 +36,28 @@ def form_cohorts(trials: Sequence[Trial], profile: Profile, *, wide: bool, folds
     cohorts = []
     for alike in sharing.values():
         in_lanes = profile.lanes > 0 and alike[0].settings.optimizer != CURRENT
-        parts = (
-            math.ceil(len(alike) / width)
-            if in_lanes and min(width, len(alike)) >= FEWEST_LANES
-            else len(alike)
-        )
         cohorts += [
             Cohort(
-                trials=tuple(alike[part * len(alike) // parts : (part + 1) * len(alike) // parts]),
+                trials=tuple(part),
                 lanes=in_lanes,
                 threads=profile.threads,
                 held_out_batches=held_out_batches(profile),
                 folds=folds and profile.own_score,
             )
-            for part in range(parts)
+            for part in _cut(alike, width if in_lanes else 1, profile.lanes)
         ]
     return sorted(
         cohorts,
         key=lambda cohort: -sum(t.steps * step_cost(t.settings.optimizer, profile) for t in cohort.trials),
     )
+
+
+def _cut(trials: list[Trial], width: int, most_lanes: int) -> list[list[Trial]]:
+    if min(width, len(trials)) < FEWEST_LANES:
+        return [[trial] for trial in trials]
+    parts = math.ceil(len(trials) / width)
+    # Each optimizer in a cohort costs an update of its own, so one apiece beats an even cut.
+    by_optimizer = [list(own) for _, own in groupby(trials, lambda trial: trial.settings.optimizer)]
+    if len(by_optimizer) == parts and all(len(own) <= min(most_lanes, 1.4 * width) for own in by_optimizer):
+        return by_optimizer
+    return [trials[part * len(trials) // parts : (part + 1) * len(trials) // parts] for part in range(parts)]

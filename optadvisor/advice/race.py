@@ -59,14 +59,14 @@ def run_lap(prober: Prober, request: Request, profile: Profile, only_confirm: bo
     contenders, fidelity = _settle_regime(search, plan)
     # Only a full-length run shows for certain how much the baseline overfits.
     confirm_steps = profile.steps if plan.final and search.shrink else plan.final or plan.main
-    search.reserve = [
-        confirmation_stand_ins(plan.seeds, confirm_steps if not spent else plan.final or plan.main)
-    ]
+    # A third seed for a shorter one keeps more workers busy.
+    seeds = plan.seeds + (plan.final > 0 and confirm_steps < profile.steps and not spent)
+    search.reserve = [confirmation_stand_ins(seeds, confirm_steps if not spent else plan.final or plan.main)]
     _compare(search, plan, contenders, fidelity)
     if plan.final:
         final = (fidelity.data_fraction < 1 and scale_model(profile, plan.final)) or Fidelity(plan.final)
         _finals(search, plan, search.ordered(contenders, fidelity), final)
-    _confirm(search, plan.seeds)
+    _confirm(search, seeds)
 
 
 def _bracket(search: Search, plan: Plan) -> None:
@@ -128,8 +128,9 @@ def _compare(search: Search, plan: Plan, contenders: Sequence[str], fidelity: Fi
     share = 0.25 if plan.final else 0.6
     if len(contenders) > 5 and plan.bracket:  # too many for all to be sure of a place
         contenders = [*contenders[:3], *search.ordered(contenders[3:], Fidelity(plan.bracket))] or contenders
+    all_get_more_rates = plan.refines or (plan.final > 0 and len(contenders) <= 3)
     first = [
-        search.next_rates(name, fidelity, MAIN_STEP, plan.refines)
+        search.next_rates(name, fidelity, MAIN_STEP, all_get_more_rates)
         for name in contenders
         if not at(search.seen, fidelity, name)
     ]

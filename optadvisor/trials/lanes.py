@@ -20,13 +20,13 @@ from optadvisor.workload.workload import Workload
 
 
 def _shared_part(trial: Trial) -> object:
-    """What lanes must agree on to share one optimizer: everything but real numbers."""
+    """What lanes must agree on to share one optimizer: everything but real numbers and the schedule."""
     settings = trial.settings
     others = {
         name: type(value) if isinstance(value, float | tuple) else value
         for name, value in recipe.fixed_arguments(settings).items()
     }
-    return settings.optimizer, settings.schedule, others
+    return settings.optimizer, others
 
 
 def _per_lane(values: Sequence[Any], like: Tensor) -> Any:
@@ -43,7 +43,7 @@ class _Block:
     """Neighbouring lanes under one optimizer."""
 
     def __init__(self, trials: Sequence[Trial], groups: Sequence[Group], stacked: StackedModel, lanes: slice):
-        self._steps, self._schedule = max(trials[0].steps, 1), trials[0].settings.schedule
+        self._steps, self._schedules = max(trials[0].steps, 1), [trial.settings.schedule for trial in trials]
         rule = getattr(optim, card(trials[0].settings.optimizer).class_name)
         flats = stacked.weights[lanes], stacked.gradients[lanes]
         views = [
@@ -66,7 +66,8 @@ class _Block:
         self._peaks = [group["lr"] for group in self.optimizer.param_groups]
 
     def step(self, step: int) -> None:
-        factor = rate_factor(step, self._steps, self._schedule.warmup, self._schedule.shape)
+        factors = [rate_factor(step, self._steps, each.warmup, each.shape) for each in self._schedules]
+        factor = _per_lane(factors, self._gradients[0])
         for group, peak in zip(self.optimizer.param_groups, self._peaks, strict=True):
             group["lr"] = peak * factor
         self.optimizer.step(self._gradients)

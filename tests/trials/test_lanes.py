@@ -5,6 +5,7 @@ import torch
 
 from optadvisor.catalog.cards import all_cards
 from optadvisor.trials.graphs import Backward
+from optadvisor.trials.values import Schedule
 from tests.loaded import trial
 
 LAYERED = "def make_model(): return nn.Sequential(nn.Linear(6, 16), {}, nn.Linear(16, 1))"
@@ -68,6 +69,13 @@ def test_every_optimizer_is_the_same_in_lanes(load):
         assert_same(
             loaded.train(*pair, lanes=True), loaded.train(*pair), 5e-2 if known.state_size > 4 else 1e-6
         )
+
+
+def test_lanes_of_one_optimizer_may_differ_in_their_schedule(load):
+    loaded, first = load(""), trial(lr=0.02)
+    slow = first.settings.model_copy(update={"schedule": Schedule(warmup=0.5)})
+    pair = first, first.model_copy(update={"settings": slow})
+    assert_same(loaded.train(*pair, lanes=True), loaded.train(*pair))
 
 
 def test_a_diverged_lane_leaves_the_others_alone(load):
