@@ -103,7 +103,7 @@ def test_the_timm_recipe(follow):
             )
     edits = [
         ('"resnet18.a1_in1k"', '"test_resnet"'),
-        ("pretrained=True", "pretrained=False, layers=(1, 0, 0, 0)"),
+        ("pretrained=True", "pretrained=False"),
         ("SIDE = 224", "SIDE = 16"),
         ("BATCH_SIZE = 32", "BATCH_SIZE = 4"),
         ("STEPS = 1000", "STEPS = 80"),

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from optadvisor.catalog.cards import Capabilities, all_cards
-from optadvisor.cli.optimizers import CAPABILITY_NOTES
+from optadvisor.terminal.cards import CAPABILITY_NOTES
 
 
 def test_lists_every_card(cli):
