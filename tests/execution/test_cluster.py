@@ -5,6 +5,8 @@ import os
 import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -69,28 +71,37 @@ def test_two_nodes_give_the_local_answer_even_when_one_is_killed(cli, inline, mo
     )
 
 
-def test_a_private_cluster_listens_on_loopback_has_no_dashboard_and_is_stopped(model_file, monkeypatch):
+def test_a_private_cluster_listens_on_loopback_has_no_dashboard_and_is_stopped(
+    model_file, monkeypatch, tmp_path
+):
     for name in LOOPBACK_ONLY:
         monkeypatch.delenv(name)
+    loading, seen = tmp_path / "loading", tmp_path / "seen"
+    path = model_file(
+        f"import os, time\nopen({str(loading)!r}, 'w').close()\nwhile not os.path.exists({str(seen)!r}): time.sleep(0.1)"
+    )
     command = [
         sys.executable,
         "-m",
         "optadvisor",
         "recommend",
-        model_file(),
-        "--budget",
-        "2x",
-        "--cluster",
-        "local",
+        path,
+        "--budget=2x",
+        "--cluster=local",
         "--json",
     ]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    assert any("Comparing" in line for line in process.stderr)
+    while not loading.exists():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.1)
     family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-    listening = {
-        c.laddr.ip for member in family for c in member.net_connections() if c.status == psutil.CONN_LISTEN
-    }
-    assert not any(word.endswith("dashboard.py") for member in family for word in member.cmdline())
+    listening, words = set(), set()
+    for member in family:
+        with suppress(psutil.NoSuchProcess):  # Ray's helpers come and go
+            listening |= {c.laddr.ip for c in member.net_connections() if c.status == psutil.CONN_LISTEN}
+            words |= set(member.cmdline())
+    seen.touch()
+    assert not any(word.endswith("dashboard.py") for word in words)
     assert json.loads(process.communicate(timeout=200)[0])["verdict"] in ("switch", "keep")
     assert listening and listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert all(member.status() == psutil.STATUS_ZOMBIE for member in psutil.wait_procs(family, timeout=20)[1])
