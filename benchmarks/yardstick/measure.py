@@ -23,12 +23,10 @@ FRESH_SEEDS = (9001, 9011, 9021)
 PEER_BUDGETS = (1, 3, 10)
 # (budget, seed, baseline)
 RACES = [
-    (3, 0, "default"),
-    (10, 0, "default"),
-    (1, 0, "default"),
-    (0.3, 0, "default"),
-    (3, 1, "default"),
+    *((runs, seed, "default") for seed in (0, 1) for runs in (3, 10, 1, 0.3)),
+    (3, 2, "default"),
     (3, 2, "best"),
+    (10, 2, "best"),
 ]
 MODEL_NAMES = ("make_model", "train_dataloader", "val_dataloader", "compute_loss", "STEPS")
 

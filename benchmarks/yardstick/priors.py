@@ -16,7 +16,14 @@ from optadvisor.trials.values import Cohort, Schedule, Trial
 from optadvisor.workload.source import find_source
 
 VARIANTS = {
-    "muon": [{}, {"momentum": 0.9}, {"momentum": 0.8}, {"betas": [0.9, 0.95]}, {"warmup": 0.2}],
+    "muon": [
+        {},
+        {"momentum": 0.9},
+        {"momentum": 0.8},
+        {"betas": [0.9, 0.95]},
+        {"betas": [0.8, 0.99]},
+        {"warmup": 0.2},
+    ],
     "soap": [{}, {"betas": [0.9, 0.95]}, {"betas": [0.9, 0.99]}, {"betas": [0.95, 0.99]}, {"warmup": 0.2}],
     "adamw": [{}, {"betas": [0.9, 0.95]}, {"warmup": 0.2}],
 }

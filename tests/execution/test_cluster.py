@@ -78,7 +78,8 @@ def test_a_private_cluster_listens_on_loopback_has_no_dashboard_and_is_stopped(
         monkeypatch.delenv(name)
     loading, seen = tmp_path / "loading", tmp_path / "seen"
     path = model_file(
-        f"import os, time\nopen({str(loading)!r}, 'w').close()\nwhile not os.path.exists({str(seen)!r}): time.sleep(0.1)"
+        f"import os, time\nopen({str(loading)!r}, 'w').close()\n"
+        f"while not os.path.exists({str(seen)!r}): time.sleep(0.1)"
     )
     command = [
         sys.executable,
