@@ -4,6 +4,7 @@ from typing import Any
 
 from optadvisor.advice.result import Probed, Recommendation
 from optadvisor.catalog.cards import card
+from optadvisor.catalog.search import search_priors
 from optadvisor.trials import recipe
 from optadvisor.trials.values import CURRENT, Schedule, Settings
 from optadvisor.wording import rate
@@ -63,13 +64,11 @@ def describe(recommendation: Recommendation) -> str:
     known = card(recommendation.optimizer)
     if known.probe.hidden_group:
         name += " (AdamW for embeddings, head and 1-D tensors)"
-    for argument, value in recipe.fixed_arguments(recommendation).items():
-        if (
-            argument not in ("lr", "weight_decay")
-            and argument in known.hyperparameters
-            and known.hyperparameters[argument].search
-        ):
-            parts.append(f"{argument} {value}")
+    chosen = {argument for argument, about in known.hyperparameters.items() if about.search}
+    chosen = (chosen | search_priors().settings.get(known.id, {}).keys()) - {"lr", "weight_decay"}
+    parts += [
+        f"{name} {value}" for name, value in recipe.fixed_arguments(recommendation).items() if name in chosen
+    ]
     parts += [
         f"{argument} at {share:.0%} of the run"
         for argument, share in known.probe.run_length.items()
