@@ -1,5 +1,6 @@
 """A progress bar on stderr, or in a notebook's cell."""
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from optadvisor.events import Event, Listener, Progress
 from optadvisor.wording import duration
 
 SECONDS_BETWEEN_LOG_LINES = 15
+BAR_WIDTH, LINE_WIDTH = 24, 100
 
 
 def _time_left(event: Progress) -> str:
@@ -21,7 +23,11 @@ def _time_left(event: Progress) -> str:
 def progress_bar() -> Iterator[Listener]:
     """Yield a listener that draws `Progress` events: as a bar, or as a few lines where stderr is a log."""
     console = Console(stderr=True, markup=False, highlight=False)
-    if not (console.is_terminal or console.is_jupyter):
+    if console.is_jupyter:  # Rich's own bar would need ipywidgets there
+        with _cell_bar() as redraw:
+            yield redraw
+        return
+    if not console.is_terminal:
         yield _log_lines(console)
         return
     columns = (
@@ -39,6 +45,21 @@ def progress_bar() -> Iterator[Listener]:
                 bar.update(task, description=event.stage, completed=event.done, left=_time_left(event))
 
         yield draw
+
+
+@contextmanager
+def _cell_bar() -> Iterator[Listener]:
+    cell = sys.stdout
+
+    def redraw(event: Event) -> None:
+        if isinstance(event, Progress):
+            bar = ("█" * round(BAR_WIDTH * event.done)).ljust(BAR_WIDTH, "░")
+            cell.write(f"\r{bar} {event.done:4.0%} {event.stage}  {_time_left(event)}".ljust(LINE_WIDTH))
+
+    try:
+        yield redraw
+    finally:
+        cell.write("\r".ljust(LINE_WIDTH) + "\r")
 
 
 def _log_lines(console: Console) -> Listener:

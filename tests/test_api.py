@@ -74,3 +74,11 @@ def test_bad_arguments_are_named():
         optadvisor.recommend(**job(), budgte="3x")
     with pytest.raises(optadvisor.InputError, match="no target"):
         optadvisor.recommend("digits", **job())
+
+
+def test_a_notebook_gets_a_bar_that_needs_no_widgets(monkeypatch, capsys):
+    monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
+    optadvisor.recommend(**job(), budget="3x")
+    lines = capsys.readouterr().out.split("\r")
+    assert any("█░" in line and "Comparing" in line for line in lines)
+    assert lines[-2].isspace()
