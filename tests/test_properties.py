@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from optadvisor.advice.recommendation import recommendation_of
+from optadvisor.catalog.cards import all_cards
 from optadvisor.errors import InputError
 from optadvisor.evidence.behavior import classify
 from optadvisor.export.python import python_module
@@ -68,6 +69,20 @@ def test_behaviour_ignores_scale_and_shift_but_not_a_non_finite_end(seed, swing,
 def test_a_step_budget_is_never_exceeded(runs, nature, **facts):
     advice = race({}, runs, PROFILE.model_copy(update=facts), others=nature)
     assert advice.cost.steps <= runs * facts["steps"] + 1e-6
+
+
+@seeded
+@given(
+    steps=st.integers(30, 600),
+    probes=st.floats(8, 30),
+    current=st.sampled_from([None, OWN]),
+    best_lr=st.sampled_from([1e-5, 0.02, 5]),
+    optimizers=st.sampled_from([(), tuple(sorted(all_cards())[:12])]),
+)
+def test_a_budget_of_eight_probes_always_ends_in_a_confirmation(probes, best_lr, optimizers, **facts):
+    nature, profile = Nature(best_lr=best_lr, sharpness=0.01), PROFILE.model_copy(update=facts)
+    advice = race({}, probes * 30 / profile.steps, profile, others=nature, optimizers=optimizers)
+    assert advice.verdict != "unmeasured" and advice.confirmation
 
 
 @seeded

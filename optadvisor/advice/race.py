@@ -12,7 +12,7 @@ from optadvisor.advice.confirmation import find_duel
 from optadvisor.advice.lineup import DEFAULT_BASELINE, baseline_settings, line_up
 from optadvisor.advice.observation import Fidelity
 from optadvisor.advice.overfitting import guess_regime, measure_regime, scale_model
-from optadvisor.advice.plan import Plan, confirmation_stand_ins, make_plan, stand_ins
+from optadvisor.advice.plan import FEWEST_COMPARED, Plan, confirmation_stand_ins, make_plan, stand_ins
 from optadvisor.advice.prober import Prober
 from optadvisor.advice.ranking import rank
 from optadvisor.advice.request import Request
@@ -53,15 +53,13 @@ def run_lap(prober: Prober, request: Request, profile: Profile, only_confirm: bo
     ):
         _confirm(search, plan.seeds)  # a few new probes would only replace good evidence with thin
         return
+    search.reserve.append(stand_ins(FEWEST_COMPARED, plan.main))
     _bracket(search, plan)
+    search.reserve.pop()
     if prober.purse.seconds < math.inf:  # now with measured times
         plan = make_plan(prober.purse, lineup, (spent + prober.steps_used) / profile.steps) or plan
     contenders, fidelity = _settle_regime(search, plan)
-    # Only a full-length run shows for certain how much the baseline overfits.
-    confirm_steps = profile.steps if plan.final and search.shrink else plan.final or plan.main
-    # A third seed for a shorter one keeps more workers busy.
-    seeds = plan.seeds + (plan.final > 0 and confirm_steps < profile.steps and not spent)
-    search.reserve = [confirmation_stand_ins(seeds, confirm_steps if not spent else plan.final or plan.main)]
+    seeds = _reserve_confirmation(search, plan, is_extension=spent > 0)
     _compare(search, plan, contenders, fidelity)
     if plan.final:
         final = (fidelity.data_fraction < 1 and scale_model(profile, plan.final)) or Fidelity(plan.final)
@@ -121,6 +119,24 @@ def _settle_regime(search: Search, plan: Plan) -> tuple[list[str], Fidelity]:
     if regime.needs_scale_models or must_race != restrainable:
         return must_race or contenders, scale_model(search.profile, plan.main) or Fidelity(plan.main)
     return restrainable or contenders, Fidelity(plan.main)
+
+
+def _reserve_confirmation(search: Search, plan: Plan, is_extension: bool) -> int:
+    """Keeps back a better confirmation where there are finals, and returns its number of seeds."""
+    if not plan.final:
+        seeds, steps = plan.seeds, plan.main
+    elif is_extension or plan.final == search.real_steps:
+        seeds, steps = plan.seeds, plan.final
+    elif search.shrink:  # only a full-length run shows for certain how much the baseline overfits
+        seeds, steps = plan.seeds, search.real_steps
+    else:  # a third seed keeps more workers busy
+        seeds, steps = plan.seeds + 1, plan.final
+    if not search.prober.purse.affords(
+        confirmation_stand_ins(seeds, steps), stand_ins(FEWEST_COMPARED, plan.main)
+    ):
+        seeds, steps = plan.seeds, plan.main
+    search.reserve = [confirmation_stand_ins(seeds, steps)]
+    return seeds
 
 
 def _compare(search: Search, plan: Plan, contenders: Sequence[str], fidelity: Fidelity) -> None:

@@ -35,6 +35,7 @@ class _Worker:
                 start_new_session=True,  # Ctrl-C reaches the parent alone, which then ends the group
                 # One hash seed, or a vocabulary built from a set would differ between workers.
                 env={
+                    "THP_MEM_ALLOC_ENABLE": "1",  # torch's huge pages; page faults are much of a large model's step
                     **os.environ,
                     "OMP_NUM_THREADS": "1",
                     "OPENBLAS_NUM_THREADS": "1",
