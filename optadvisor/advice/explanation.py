@@ -160,7 +160,7 @@ class Explanation:
         first = next(entry for entry in self.field if entry.optimizer == shortlist[0])
         if self.field[0].optimizer in shortlist:
             yield f"The guide agrees: {self.field[0].name} is on its shortlist."
-        else:
+        elif self.found.verdict == "switch":
             cause = first.note or (
                 "it only tied" if self._is_tied(first) else f"its {self.score_name} was worse"
             )

@@ -41,8 +41,9 @@ class Finding(Record):
 class _Run:
     behavior: Behavior
     evidence: str
-    curve: Floats
+    curve: Floats  # less the noise that its peers share
     too_few_points: bool = False
+    noise: float = 0  # with that noise
 
 
 def classify(
@@ -159,7 +160,7 @@ def _judge(raw: Traits, cleaned: Traits, row: int, curve: Floats, peers: list[Fl
     else:
         behavior = "asymptotic"
         evidence = f"The loss falls {course}, with no lasting swings or spikes beyond its noise."
-    return _Run(behavior, evidence, raw.rows[row])
+    return _Run(behavior, evidence, cleaned.rows[row], noise=raw.noise[row])
 
 
 def _combine(runs: list[_Run]) -> Finding:
@@ -169,7 +170,7 @@ def _combine(runs: list[_Run]) -> Finding:
     if len(runs) == 1 or example.too_few_points:
         return Finding(behavior=behavior, evidence=example.evidence, too_few_points=example.too_few_points)
 
-    calm = [run.curve for run in runs if run.behavior in _CALM]
+    calm = [run for run in runs if run.behavior in _CALM]
     disagree = max(count, len(calm)) < AGREEMENT * len(runs) or counts["diverged"] > 0.05 * len(runs)
     if disagree and counts["diverged"] <= len(runs) / 2:
         behavior, example = "mixed", _typical([run for run in runs if run.behavior not in _CALM])
@@ -186,11 +187,11 @@ def _typical(runs: list[_Run]) -> _Run:
     return sorted(runs, key=lambda run: np.nansum(run.curve[-1:]))[len(runs) // 2]
 
 
-def _start_dependence(curves: list[Floats]) -> str | None:
+def _start_dependence(runs: list[_Run]) -> str | None:
     """How calm runs differ over the steps that all have, if by more than seeds ordinarily do."""
-    shortest = min(map(len, curves))
-    traits = Traits([curve[:shortest] for curve in curves])
-    noise = float(np.median(traits.noise))
+    shortest = min(len(run.curve) for run in runs)
+    traits = Traits([run.curve[:shortest] for run in runs])
+    noise = float(np.median([run.noise for run in runs]))
     least_fall, most_fall = _extremes(traits.fall)
     low, high = _extremes(traits.final_loss)
     if high - low > max(0.3 * most_fall, 3 * noise, traits.zero.max()):

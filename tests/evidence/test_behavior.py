@@ -124,6 +124,14 @@ def test_peers_reveal_a_swing_beneath_batch_noise():
     assert classify([curve], [[FALL**2 + batches]]).behavior == "oscillating"
 
 
+def test_easy_last_batches_on_one_seed_are_not_start_dependence():
+    fall, batches = FALL[:: len(FALL) // 33][:33], [0.05 * normal(seed)[:33] for seed in (0, 1)]
+    batches[1][-3:-1] -= 0.6
+    curves, peers = [fall + noise for noise in batches], [[1.1 * fall + noise] for noise in batches]
+    assert classify(curves).behavior == "start-dependent"
+    assert classify(curves, peers).behavior == "asymptotic"
+
+
 def test_an_identical_peer_leaves_nothing_to_call_a_swing():
     curve = FALL + 0.03 * normal(0)
     assert classify([curve], [[2 * curve]]).behavior == "asymptotic"
