@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 from optadvisor.advice import candidates
 from optadvisor.advice.assessment import Assessment
+from optadvisor.advice.carry import is_restrained
 from optadvisor.advice.explanation import NOT_RACED, Explanation
 from optadvisor.advice.lineup import baseline_settings, line_up, unmeasured_settings
 from optadvisor.advice.observation import CohortRecord, Lap
 from optadvisor.advice.recommendation import recommendation_of
 from optadvisor.advice.request import Request
 from optadvisor.advice.result import Advice, Candidate, Confirmation, Cost, Recommendation
-from optadvisor.advice.standings import behavior_of
+from optadvisor.advice.search import can_restrain
+from optadvisor.advice.standings import Standing, behavior_of
 from optadvisor.guide.tree import consult
 from optadvisor.trials.values import CURRENT
 from optadvisor.workload.profile import Profile
@@ -95,13 +97,23 @@ def _field(found: Assessment, baseline: Candidate) -> tuple[Candidate, ...]:
     for standing in sorted(
         others, key=lambda s: (s.best.score == math.inf, -s.best.trial.steps, s.best.score)
     ):
-        note = f"it trailed after probes of {standing.best.trial.steps:,} steps"
-        field.append(candidates.measured(standing, profile, note=note))
+        field.append(candidates.measured(standing, profile, note=_why_out(standing, found)))
     if profile.current:
         field.append(baseline)
     lineup = line_up(found.request, profile)
     unraced = {name: NOT_RACED for name in lineup.first if name not in found.standings} | lineup.skipped
     return (*field, *(candidates.skipped(name, reason, profile) for name, reason in unraced.items()))
+
+
+def _why_out(standing: Standing, found: Assessment) -> str:
+    leader, steps = found.ranking.leader, standing.best.trial.steps
+    only_bracketed = all(seen.trial.steps >= steps for seen in found.observations if seen.trial.steps)
+    overfits = leader and is_restrained(
+        candidates.real_settings(leader.best, found.profile), found.real_steps
+    )
+    if overfits and only_bracketed and not can_restrain(standing.optimizer):
+        return "the run looks set to overfit, and its kind of decay cannot be set against that"
+    return f"it trailed after probes of {steps:,} steps"
 
 
 def _confirmation(found: Assessment) -> Confirmation | None:

@@ -5,6 +5,13 @@ from optadvisor.catalog.cards import card
 from optadvisor.catalog.search import search_priors
 from optadvisor.trials.values import CURRENT, Settings
 
+STRONG_SHRINK = 3  # lr × decay × steps
+
+
+def is_restrained(settings: Settings, real_steps: int) -> bool:
+    """Whether the decay is of the strength that a run which overfits is given."""
+    return settings.lr * settings.weight_decay * real_steps >= STRONG_SHRINK
+
 
 def rate_boost(optimizer: str, fidelity: Fidelity, real_steps: int) -> float:
     """How many times the real run's best rate a probe's best rate usually is."""

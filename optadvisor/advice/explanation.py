@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from optadvisor.advice.assessment import Assessment
+from optadvisor.advice.carry import is_restrained
 from optadvisor.advice.confirmation import Duel
 from optadvisor.advice.observation import Observation
 from optadvisor.advice.plan import REFINES_FROM, least_budget
@@ -18,7 +19,6 @@ from optadvisor.wording import listed, rate
 from optadvisor.workload.profile import HELD_OUT_KINDS
 
 NOT_RACED = "the budget did not reach it"
-STRONG_SHRINK = 3  # lr × decay × steps
 DECIDERS: dict[Criterion, str] = {
     "auc": "its lower AUC",
     "behavior": "its steadier behaviour",
@@ -176,7 +176,7 @@ class Explanation:
                 "Your run looks set to overfit, so the probes were scale models: "
                 f"{leading.steps / self.found.real_steps:.0%} of the steps on {leading.data_fraction:.0%} of the data."
             )
-        elif probed and settings.lr * settings.weight_decay * self.found.real_steps >= STRONG_SHRINK:
+        elif probed and is_restrained(settings, self.found.real_steps):
             yield "Your run looks set to overfit, so the decay is strong: the weights forget within a few epochs."
         if probed and (probed.lr, probed.weight_decay) != (settings.lr, settings.weight_decay):
             yield (

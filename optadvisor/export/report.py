@@ -119,7 +119,8 @@ def _rates_plot(lines: Sequence[Line], advice: Advice) -> Plot:
     y_range, is_log = _y_axis(lines, max(scores) if is_maximized else typical)
     return Plot(
         f"{advice.score_name.capitalize()} against learning rate",
-        f"The probes' own rates. {'Higher' if is_maximized else 'Lower'} is better; flat is forgiving.",
+        f"The probes' own rates. {'Higher' if is_maximized else 'Lower'} is better; flat is forgiving. "
+        "A line may come from shorter probes than the table's.",
         lines,
         "learning rate",
         advice.score_name,

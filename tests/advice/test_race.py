@@ -59,6 +59,7 @@ def test_a_run_that_overfits_gets_a_strong_decay_and_both_values_are_given():
     assert chosen.lr * chosen.weight_decay * 3200 == pytest.approx(0.6 * 32, rel=0.1)
     assert chosen.probed.lr > chosen.lr
     assert "overfit" in " ".join(advice.reasons)
+    assert "overfit" in entry(advice, "schedule-free-adamw").note
     assert race({}, profile=changed(steps_per_epoch=100), others=Nature()).recommendation.weight_decay == 0.01
 
 
