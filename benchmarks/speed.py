@@ -1,11 +1,12 @@
 """Probe speed, overhead, wall-time budgets and memory, each through the command line. Use a quiet machine.
 
-python -m benchmarks.speed [throughput] [overhead] [wall] [memory] [--device cuda]
+python -m benchmarks.speed [start] [throughput] [overhead] [wall] [memory] [--device cuda]
 """
 
 import argparse
 import json
 import os
+import pty
 import subprocess
 import sys
 import tempfile
@@ -70,6 +71,19 @@ def plain_rate(path, steps, *arguments, device="cpu"):
     return steps / (time.perf_counter() - started)
 
 
+def start(device):
+    ours, theirs = pty.openpty()
+    started, shown = time.perf_counter(), b""
+    with subprocess.Popen(
+        [sys.executable, "-m", "optadvisor"], stdin=theirs, stdout=theirs, stderr=theirs
+    ) as app:
+        while b"digits" not in shown:
+            shown += os.read(ours, 65536)
+        print(f"The walkthrough's first screen: {time.perf_counter() - started:.2f} s")
+        app.kill()
+    print(f"recommend digits: {recommend('digits', '--device', device)[1]:.1f} s")
+
+
 def throughput(device):
     for name in SMALL_MODELS:
         theirs = plain_rate(model_file(name), 1_000, device=device)
@@ -125,7 +139,7 @@ def memory(device):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (throughput, overhead, wall, memory)}
+    parts = {part.__name__: part for part in (start, throughput, overhead, wall, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--device", default="cpu")
