@@ -151,6 +151,8 @@ def _compare(search: Search, plan: Plan, contenders: Sequence[str], fidelity: Fi
         if not at(search.seen, fidelity, name)
     ]
     wanted = _in_turns(first)
+    if fidelity.data_fraction < 1:
+        wanted[2:2] = [probe for name in contenders[:2] for probe in search.stopping_short(name, fidelity)]
     if search.profile.current:
         wanted[2:2] = search.baseline_probes(baseline_settings(search.profile), fidelity)
     search.run(stage, wanted, fidelity, share=share + 0.15)

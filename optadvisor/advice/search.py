@@ -96,9 +96,10 @@ class Search:
         """Probes that would put a worse rate on both sides of the best. `eager` asks for all three at once."""
         tried = self.tried(fidelity, optimizer)
         if not tried:
-            centre = to_probe(
-                self.restrained(self.best_guess(optimizer), self.shrink), fidelity, self.real_steps
-            )
+            guess = self.best_guess(optimizer)
+            if not self._has_met_scale_models(optimizer):  # those have chosen the decay
+                guess = self.restrained(guess, self.shrink)
+            centre = to_probe(guess, fidelity, self.real_steps)
             return [centre, moved(centre, 1 / step), moved(centre, step)] if eager else [centre]
         best = best_of(tried)
         if best.score == math.inf:
@@ -111,6 +112,18 @@ class Search:
         return [
             moved(best.settings, step ** (side * (1 if len(points) < 4 else 1.5))) for side in sorted(sides)
         ]
+
+    def _has_met_scale_models(self, optimizer: str) -> bool:
+        searched = (seen for seen in self.seen if seen.purpose == "search" and seen.optimizer == optimizer)
+        return any(seen.trial.data_fraction < 1 for seen in searched)
+
+    def stopping_short(self, optimizer: str, fidelity: Fidelity) -> list[Settings]:
+        """The other cure for overfitting: a weak decay, and a rate that goes only as far as the bracket went."""
+        bracket = self.tried(Fidelity(self.bracket_steps), optimizer)
+        if not bracket or best_of(bracket).score == math.inf:
+            return []
+        slow = rounded(best_of(bracket).settings, self.bracket_steps / self.real_steps)
+        return [to_probe(slow, fidelity, self.real_steps)]
 
     def run(self, stage: str, wanted: Iterable[Settings], fidelity: Fidelity, share: float = 1.0) -> bool:
         """Run as many of these as fit in this share of the purse, in order. Returns whether any ran."""

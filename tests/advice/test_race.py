@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from benchmarks.yardstick.replay import replay
@@ -186,3 +188,17 @@ def test_fine_tuning_does_not_lower_a_backbones_rate_twice():
         return starting_settings("adamw", request, changed(groups=groups)).lr * lr_scale
 
     assert start(0.1) == pytest.approx(start(1))
+
+
+@pytest.mark.parametrize("runs", [3, 10])
+def test_where_no_decay_cures_overfitting_a_low_rate_is_found(runs):
+    def outcome_of(trial):
+        """Best after a fixed distance on the whole data, as under noisy labels. A strong decay only harms."""
+        settings = trial.settings
+        distance = settings.lr * trial.steps / trial.data_fraction**0.55
+        score = 1 + 0.5 * abs(math.log10(distance or 1)) + 0.3 * (settings.weight_decay > 0.2)
+        return outcome(Nature(), trial).model_copy(update={"score": score if trial.steps else 3})
+
+    request = Request(source=Source(target="model.py"), budget=Budget(runs=runs))
+    chosen = replay(outcome_of, changed(steps_per_epoch=40), request)[0].recommendation
+    assert chosen.lr == pytest.approx(1 / 3200, rel=0.5) and chosen.weight_decay < 0.1
