@@ -7,7 +7,7 @@ from optadvisor.advice.carry import to_probe
 from optadvisor.advice.observation import Fidelity
 from optadvisor.advice.plan import stand_ins
 from optadvisor.advice.search import Search, can_restrain, moved
-from optadvisor.advice.standings import untrained_score
+from optadvisor.advice.standings import at, untrained_score
 from optadvisor.catalog.search import search_priors
 from optadvisor.trials.values import Settings
 from optadvisor.workload.profile import Profile
@@ -65,12 +65,24 @@ def measure_regime(search: Search, optimizer: str, steps: int, thorough: bool) -
         return guess_regime(search)
     # A loss that starts absurdly high, as on raw scales, would make any difference look small.
     fall = min(untrained - scores[0], 3 * abs(scores[0]) if scores[0] > 0 else math.inf)
-    if scores[1] - scores[0] < max(search_priors().overfits_from_excess * fall, CLEARLY * abs(scores[0])):
+    is_behind = scores[1] - scores[0] >= max(
+        search_priors().overfits_from_excess * fall, CLEARLY * abs(scores[0])
+    )
+    if not is_behind and not _probe_overfits(search, optimizer, steps, scores[0]):
         return Regime()
     if not _decay_can_help(search) or not can_restrain(optimizer):
         return Regime(needs_scale_models=True)
     shrink = _strong_shrink(profile)
     return Regime(shrink, needs_scale_models=thorough and _wants_more_restraint(search, shrink, scaled))
+
+
+def _probe_overfits(search: Search, optimizer: str, steps: int, score: float) -> bool:
+    """On very little data it already does, and then its scale model need be no worse."""
+    is_repetitive = (
+        _epochs(search.profile) * steps / search.real_steps >= search_priors().overfits_from_epochs
+    )
+    bracket = at(search.seen, Fidelity(search.bracket_steps), optimizer)
+    return is_repetitive and any(seen.score < score for seen in bracket)
 
 
 def _wants_more_restraint(search: Search, shrink: float, scaled: Fidelity) -> bool:

@@ -9,9 +9,11 @@ from optadvisor.advice.observation import Fidelity, Observation
 from optadvisor.evidence.auc import auc
 from optadvisor.evidence.behavior import Finding, classify
 from optadvisor.evidence.rates import Point, by_rate, safe_range
+from optadvisor.trials.values import Settings
 
 HIGH_RATE_SHARE = 0.6  # of a probe; later, its decaying rate hides oscillation
 MOST_PEERS = 8
+ALIKE_TIMESCALES = 50  # a factor; past it, two probes lie on different curves of score against rate
 # A rate does "about as well" within this share of the best score, or of the way from the untrained score.
 NEAR_BEST, NEAR_BEST_OF_FALL = 0.02, 0.01
 
@@ -31,10 +33,15 @@ def best_of(observations: Sequence[Observation]) -> Observation:
 
 
 def rate_points(observations: Sequence[Observation]) -> list[Point]:
-    """The scores of the probes that differ from the best one only in the rate and the decay."""
-    best = best_of(observations).settings.changed(lr=0, weight_decay=0)
-    alike = (seen for seen in observations if seen.settings.changed(lr=0, weight_decay=0) == best)
-    return by_rate((seen.settings.lr, seen.merit) for seen in alike)
+    """The scores of the probes that differ from the best one only in the rate and, mildly, the decay."""
+    best = best_of(observations).settings
+    return by_rate((seen.settings.lr, seen.merit) for seen in observations if _is_alike(seen.settings, best))
+
+
+def _is_alike(one: Settings, other: Settings) -> bool:
+    weaker, stronger = sorted(settings.lr * settings.weight_decay for settings in (one, other))
+    decays_alike = one.weight_decay == other.weight_decay or stronger <= ALIKE_TIMESCALES * weaker
+    return decays_alike and one.changed(lr=0, weight_decay=0) == other.changed(lr=0, weight_decay=0)
 
 
 def untrained_score(observations: Sequence[Observation]) -> float | None:

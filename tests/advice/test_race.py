@@ -202,3 +202,13 @@ def test_where_no_decay_cures_overfitting_a_low_rate_is_found(runs):
     request = Request(source=Source(target="model.py"), budget=Budget(runs=runs))
     chosen = replay(outcome_of, changed(steps_per_epoch=40), request)[0].recommendation
     assert chosen.lr == pytest.approx(1 / 3200, rel=0.5) and chosen.weight_decay < 0.1
+
+
+def test_a_run_on_so_little_data_that_its_probes_overfit_gets_a_strong_decay():
+    def outcome_of(trial):
+        """Past eight epochs a weak decay loses as much in a probe as in its scale model."""
+        nature = Nature(score=1 + 0.3 * (trial.steps > 160 and trial.settings.weight_decay < 0.05))
+        return outcome(nature, trial)
+
+    request = Request(source=Source(target="model.py"), budget=Budget(runs=3))
+    assert replay(outcome_of, changed(steps_per_epoch=20), request)[0].recommendation.weight_decay > 0.1
