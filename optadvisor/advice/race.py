@@ -180,7 +180,7 @@ def _finals(search: Search, plan: Plan, ahead: Sequence[str], fidelity: Fidelity
         for f in _decay_moves(search)
     ]
     search.run(stage, wanted, fidelity)
-    if plan.refines:
+    if plan.refines or search.prober.purse.steps == math.inf:  # a time often buys more than was planned
         _refine(search, ahead, fidelity)
     for _ in range(MOST_WIDENINGS):
         best = search.ordered(ahead, fidelity)[:1]
