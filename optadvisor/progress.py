@@ -19,6 +19,10 @@ def _time_left(event: Progress) -> str:
     return "" if event.seconds_left is None else f"about {duration(event.seconds_left)} left"
 
 
+def _in_words(event: Progress) -> str:
+    return f"{event.done:4.0%} {event.stage}  {_time_left(event)}".rstrip()
+
+
 @contextmanager
 def progress_bar() -> Iterator[Listener]:
     """Yield a listener that draws `Progress` events: as a bar, or as a few lines where stderr is a log."""
@@ -54,7 +58,7 @@ def _cell_bar() -> Iterator[Listener]:
     def redraw(event: Event) -> None:
         if isinstance(event, Progress):
             bar = ("█" * round(BAR_WIDTH * event.done)).ljust(BAR_WIDTH, "░")
-            cell.write(f"\r{bar} {event.done:4.0%} {event.stage}  {_time_left(event)}".ljust(LINE_WIDTH))
+            cell.write(f"\r{bar} {_in_words(event)}".ljust(LINE_WIDTH))
 
     try:
         yield redraw
@@ -71,6 +75,6 @@ def _log_lines(console: Console) -> Listener:
             return
         if event.stage != stage or time.monotonic() - printed_at > SECONDS_BETWEEN_LOG_LINES:
             stage, printed_at = event.stage, time.monotonic()
-            console.print(f"{event.done:4.0%} {stage}  {_time_left(event)}".rstrip(), soft_wrap=True)
+            console.print(_in_words(event), soft_wrap=True)
 
     return log

@@ -11,6 +11,7 @@ from optadvisor.workload.profile import Profile
 # A round is cut into about this many cohorts, to keep a cluster busy. Wide ones cost less in all.
 COHORTS_A_ROUND, WIDE_COHORTS_A_ROUND = 8, 2
 FEWEST_LANES = 3  # fewer do not repay the cost of batching
+UNEVEN = 1.4  # how much wider than an even cut's a cohort may be
 FEWEST_HELD_OUT_BATCHES = 6
 CHEAP_STEP = 2e8  # floating-point operations
 
@@ -58,6 +59,8 @@ def _cut(trials: list[Trial], width: int, most_lanes: int) -> list[list[Trial]]:
     parts = math.ceil(len(trials) / width)
     # Each optimizer in a cohort costs an update of its own, so one apiece beats an even cut.
     by_optimizer = [list(own) for _, own in groupby(trials, lambda trial: trial.settings.optimizer)]
-    if len(by_optimizer) == parts and all(len(own) <= min(most_lanes, 1.4 * width) for own in by_optimizer):
+    if len(by_optimizer) == parts and all(
+        len(own) <= min(most_lanes, UNEVEN * width) for own in by_optimizer
+    ):
         return by_optimizer
     return [trials[part * len(trials) // parts : (part + 1) * len(trials) // parts] for part in range(parts)]

@@ -9,7 +9,7 @@ from statistics import fmean
 from optadvisor.advice.observation import Observation
 from optadvisor.advice.ranking import BEHAVIOR_PENALTY, ENOUGH_TO_MATTER, auc_excess
 from optadvisor.advice.request import Priority
-from optadvisor.advice.standings import Standing, behavior_of
+from optadvisor.advice.standings import Standing, behavior_of, untrained_score
 from optadvisor.evidence.auc import auc
 from optadvisor.evidence.pairs import Gain, paired_gain, sample_noise
 from optadvisor.trials.values import CURRENT
@@ -53,12 +53,9 @@ class Duel:
         if self.theirs[0].optimizer != CURRENT:
             return 0.0
         steps, score = self.ours[0].trial.steps, fmean(run.score for run in self.ours)
-        earlier = [
-            (max(1, seen.trial.steps), seen.score) for seen in observations if 2 * seen.trial.steps <= steps
-        ]
-        # The bracket's best probe, or without a bracket the untrained model.
-        then, score_then = min(earlier, key=lambda point: (point[0] == 1, *point), default=(1, math.inf))
-        pace, remaining = (score_then - score) / math.log(max(2, steps / then)), math.log(real_steps / steps)
+        then, score_then = _starting_point(observations, steps)
+        pace = (score_then - score) / math.log(max(2, steps / then))
+        remaining = math.log(real_steps / steps)
         return remaining * min(CATCH_UP * pace, MOST_CATCH_UP * remaining * abs(score))
 
     def other_merit(self, priority: Priority, leader: Standing, baseline: Standing | None) -> str | None:
@@ -80,6 +77,13 @@ class Duel:
         if ours < theirs and wider >= 0:
             return "steadier behaviour"
         return "a clearly wider safe range of rates" if ours <= theirs and wider > CLEARLY_WIDER else None
+
+
+def _starting_point(observations: Sequence[Observation], steps: int) -> tuple[int, float]:
+    """The length and score of the best of the shortest probes, or if all are near `steps`, of the untrained model."""
+    shorter = [(seen.trial.steps, seen.score) for seen in observations if 1 < seen.trial.steps <= steps / 2]
+    untrained = untrained_score(observations)
+    return min(shorter, default=(1, math.inf if untrained is None else untrained))
 
 
 def find_duel(observations: Sequence[Observation], leader: str) -> Duel | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from optadvisor.advice.carry import to_probe
 from optadvisor.advice.observation import Fidelity
-from optadvisor.advice.plan import stand_ins
+from optadvisor.advice.plan import FEWEST_COMPARED, stand_ins
 from optadvisor.advice.search import Search, can_restrain, moved
 from optadvisor.advice.standings import at, untrained_score
 from optadvisor.catalog.search import search_priors
@@ -94,9 +94,7 @@ def _wants_more_restraint(search: Search, shrink: float, scaled: Fidelity) -> bo
 
 def _first_guess(search: Search, optimizer: str, shrink: float) -> Settings:
     """From the bracket, so that a run which is extended asks the same question and reuses the answer."""
-    probed = (
-        seen.fidelity for seen in search.seen if seen.optimizer == optimizer and seen.purpose == "search"
-    )
+    probed = (seen.fidelity for seen in search.searched(optimizer))
     return search.restrained(search.best_guess(optimizer, next(probed, None)), shrink)
 
 
@@ -107,7 +105,7 @@ def _scores(search: Search, probes: list[tuple[Settings, Fidelity]]) -> list[flo
         for settings, fidelity in probes
     ]
     new = [trial for trial in trials if all(seen.trial != trial for seen in search.seen)]
-    if not search.prober.purse.affords(new, stand_ins(3, trials[0].steps), *search.reserve):
+    if not search.prober.purse.affords(new, stand_ins(FEWEST_COMPARED, trials[0].steps), *search.reserve):
         return None
     search.prober.run("Finding out whether the run overfits", side=new)
     runs = [next(seen for seen in search.seen if seen.trial == trial) for trial in trials]

@@ -13,7 +13,7 @@ from optadvisor.workload.profile import Profile
 FEWEST_STEPS = 30
 SMALLEST_SHARE = 1 / 40  # of the real run; shorter probes rank by chance
 FEWEST_PROBES = 8
-FEWEST_COMPARED = 3  # main probes, which the bracket must leave affordable
+FEWEST_COMPARED = 3  # main probes, which the earlier stages must leave affordable
 FULL_PROBES = 24  # a larger budget buys longer probes, not more
 FEWEST_BRACKET_STEPS = 12
 FINALS_FROM = 7  # real runs
@@ -76,9 +76,9 @@ def make_plan(purse: Purse, lineup: Lineup, spent: float = 0) -> Plan | None:
     has_bracket = probes >= 12 and main >= 2 * FEWEST_BRACKET_STEPS
     bracket = min(main, max(FEWEST_BRACKET_STEPS, main // 5)) if has_bracket else 0
     seeds = 1 if runs < 3 else 2 if runs < 60 else 4
-    room = 2 + 2 * (probes >= 12) + (probes >= 20) + (runs >= FINALS_FROM) + 2 * (runs >= REFINES_FROM)
     # An entrant costs a main probe and three of the bracket's, which in a very short run are not much shorter.
-    room = min(room, max(2, math.floor((probes - 2 * seeds - FEWEST_COMPARED) / (1 + 3 * bracket / main))))
+    affordable = math.floor((probes - 2 * seeds - FEWEST_COMPARED) / (1 + 3 * bracket / main))
+    room = max(2, min(affordable, _most_entrants(probes, runs)))
     wanted = max(room, min(len(lineup.first), math.floor(probes * 1.5 if has_bracket else probes / 2.5)))
     return Plan(
         runs=runs,
@@ -90,3 +90,9 @@ def make_plan(purse: Purse, lineup: Lineup, spent: float = 0) -> Plan | None:
         refines=runs >= REFINES_FROM,
         seeds=seeds,
     )
+
+
+def _most_entrants(probes: float, runs: float) -> int:
+    for_probes = 2 if probes < 12 else 4 if probes < 20 else 5
+    for_later_stages = 0 if runs < FINALS_FROM else 1 if runs < REFINES_FROM else 3
+    return for_probes + for_later_stages

@@ -76,9 +76,7 @@ def _bracket(search: Search, plan: Plan) -> None:
     if not plan.bracket:
         return
     racing = [CURRENT] * bool(search.profile.current and search.profile.current.lr) + list(plan.entrants)
-    racing = [
-        name for name in racing if not any(s.optimizer == name and s.purpose == "search" for s in search.seen)
-    ]
+    racing = [name for name in racing if not search.searched(name)]
     fidelity = Fidelity(plan.bracket)
     for widening in range(MOST_WIDENINGS + 1):
         wanted = _in_turns([search.next_rates(name, fidelity, BRACKET_STEP, True) for name in racing])

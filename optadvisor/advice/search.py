@@ -41,6 +41,9 @@ class Search:
     def seen(self) -> list[Observation]:
         return self.prober.observations
 
+    def searched(self, optimizer: str) -> list[Observation]:
+        return [seen for seen in self.seen if seen.optimizer == optimizer and seen.purpose == "search"]
+
     def tried(self, fidelity: Fidelity, optimizer: str) -> list[Observation]:
         return [self._as_judged(seen, fidelity) for seen in at(self.seen, fidelity, optimizer)]
 
@@ -64,8 +67,7 @@ class Search:
 
     def best_guess(self, optimizer: str, fidelity: Fidelity | None = None) -> Settings:
         """Settings for the real run, from the probes at this fidelity or else the latest that ended well."""
-        own = [seen for seen in self.seen if seen.optimizer == optimizer and seen.purpose == "search"]
-        usable = [seen.fidelity for seen in own if seen.score < math.inf]
+        usable = [seen.fidelity for seen in self.searched(optimizer) if seen.score < math.inf]
         if not usable:
             return self.restrained(starting_settings(optimizer, self.request, self.profile), self.shrink)
         fidelity = fidelity if fidelity in usable else usable[-1]
@@ -97,7 +99,8 @@ class Search:
         tried = self.tried(fidelity, optimizer)
         if not tried:
             guess = self.best_guess(optimizer)
-            if not self._has_met_scale_models(optimizer):  # those have chosen the decay
+            # Scale models, once run, have chosen the decay.
+            if all(seen.trial.data_fraction == 1 for seen in self.searched(optimizer)):
                 guess = self.restrained(guess, self.shrink)
             centre = to_probe(guess, fidelity, self.real_steps)
             return [centre, moved(centre, 1 / step), moved(centre, step)] if eager else [centre]
@@ -112,10 +115,6 @@ class Search:
         return [
             moved(best.settings, step ** (side * (1 if len(points) < 4 else 1.5))) for side in sorted(sides)
         ]
-
-    def _has_met_scale_models(self, optimizer: str) -> bool:
-        searched = (seen for seen in self.seen if seen.purpose == "search" and seen.optimizer == optimizer)
-        return any(seen.trial.data_fraction < 1 for seen in searched)
 
     def stopping_short(self, optimizer: str, fidelity: Fidelity) -> list[Settings]:
         """The other cure for overfitting: a weak decay, and a rate that goes only as far as the bracket went."""
@@ -161,8 +160,7 @@ class Search:
             return baseline
         name, carried = baseline.optimizer, self._carried(baseline, fidelity)
         ceiling = self.best_guess(name).lr * rate_boost(name, fidelity, self.real_steps)
-        was_raced = any(seen.optimizer == name and seen.purpose == "search" for seen in self.seen)
-        if not was_raced or carried.lr <= ROUNDING * ceiling:
+        if not self.searched(name) or carried.lr <= ROUNDING * ceiling:
             return carried
         if ceiling <= baseline.lr:
             return _uncarried(baseline, fidelity)
