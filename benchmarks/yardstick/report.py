@@ -51,11 +51,14 @@ def print_switches():
             if r["baseline"] in baselines
         ]
         excess = [
-            fmean(race["losses"]) / fmean(Results(w, "peers").entries[race["baseline"]]["losses"]) - 1
+            (
+                f"{w} at {race['budget']}x",
+                fmean(race["losses"]) / fmean(Results(w, "peers").entries[race["baseline"]]["losses"]) - 1,
+            )
             for w, race in races
             if race["verdict"] == "switch"
         ]
-        worse = [f"{share:.1%}" for share in excess if share > 0]
+        worse = [f"{where}: {share:.1%}" for where, share in excess if share > 0]
         print(
             f"Against {' or '.join(baselines)}: {len(races)} races, {len(excess)} switches, {len(worse)} worse {worse}"
         )
