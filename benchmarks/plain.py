@@ -80,7 +80,7 @@ class Retrainer:
 
 def exported(advice):
     """The `configure_optimizers` of a result's exported module."""
-    from optadvisor.export.files import export_text
+    from optadvisor.report.files import export_text
 
     module = {}
     exec(export_text(advice, ".py"), module)

@@ -20,7 +20,7 @@ import torch
 
 from optadvisor.catalog.cards import card
 from optadvisor.catalog.priors import survey
-from optadvisor.execution.devices import usable_cores
+from optadvisor.slot import usable_cores
 
 SAMPLE_RUNS, SAMPLE_STEPS = 3, 1000
 TARGET, GOAL, MOST_BYTES = 2_000, 10_000, 2e9

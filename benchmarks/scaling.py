@@ -11,7 +11,7 @@ from itertools import groupby
 
 import optadvisor
 from benchmarks.yardstick import model_file
-from optadvisor.advice.costs import makespan
+from optadvisor.search.times import makespan
 from optadvisor.store.runs import open_run
 
 

@@ -19,7 +19,7 @@ import torch
 from benchmarks import plain
 from benchmarks.yardstick import model_file
 from optadvisor.store.runs import open_run
-from optadvisor.workload.source import built_in_probes
+from optadvisor.targets.source import built_in_probes
 
 SMALL_MODELS = ("housing_raw", "digits_autoencoder", "cifar_vae", "cifar_conv")
 SYNTHETIC = """
@@ -98,13 +98,13 @@ def throughput(device):
 
 def overhead(device):
     """One probe on ResNet-18, with its scoring and its copy of the model, beside as many plain steps."""
-    from optadvisor.advice.cohorts import form_cohorts
-    from optadvisor.advice.lineup import DEFAULT_BASELINE
-    from optadvisor.execution.interface import Slot
+    from optadvisor.forecast.lineup import DEFAULT_BASELINE
+    from optadvisor.search.cohorts import form_cohorts
+    from optadvisor.slot import Slot
+    from optadvisor.targets.source import find_source
     from optadvisor.trials.inspection import inspect_workload
     from optadvisor.trials.loop import run_cohort
     from optadvisor.trials.values import Trial
-    from optadvisor.workload.source import find_source
 
     data, steps = ("--data", f"{os.environ['OPTADVISOR_DATA']}/cifar10"), 48
     slot, source = Slot(device, lambda note: None), find_source("cifar10", data, steps=8 * steps)

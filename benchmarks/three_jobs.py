@@ -15,7 +15,7 @@ from statistics import fmean
 from benchmarks import plain
 from benchmarks.speed import recommend
 from benchmarks.yardstick import model_file
-from optadvisor.workload.source import built_in_probes
+from optadvisor.targets.source import built_in_probes
 
 JOBS = {
     "housing_raw": (model_file("housing_raw"),),

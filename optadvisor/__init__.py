@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from optadvisor.errors import AdvisorError, InputError
 
 if TYPE_CHECKING:
-    from optadvisor.advice.result import Advice
     from optadvisor.api import recommend
+    from optadvisor.report.advice import Advice
 
 __all__ = ["Advice", "AdvisorError", "InputError", "recommend"]
 

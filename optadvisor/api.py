@@ -8,16 +8,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from optadvisor.advice.request import Budget, Priority, Request, parse_optimizers
-from optadvisor.advice.result import Advice
 from optadvisor.errors import InputError
 from optadvisor.events import Listener
-from optadvisor.export.files import check_destination
-from optadvisor.guide.answers import Answers, RegimeName, TuningName
+from optadvisor.guide.answers import Answers
 from optadvisor.progress import progress_bar
-from optadvisor.session import Session
+from optadvisor.report.advice import Advice
+from optadvisor.report.files import check_destination
+from optadvisor.request import Budget, Priority, Request, parse_optimizers
+from optadvisor.session.runner import Session
 from optadvisor.store.runs import open_run
-from optadvisor.workload.source import DEFAULT_BATCH_SIZE, Objects, Source, check_length, find_source
+from optadvisor.targets.source import DEFAULT_BATCH_SIZE, Objects, Source, check_length, find_source
 
 FUNCTIONS = (
     "make_model",
@@ -44,13 +44,6 @@ def recommend(
     seed: int | None = None,
     device: Any = None,
     cluster: str | None = None,
-    regime: RegimeName | None = None,
-    tuning: TuningName | None = None,
-    unstable: bool = False,
-    tradeoff: bool = False,
-    last_points: bool = False,
-    no_gradients: bool = False,
-    fine_tuning: bool = False,
     export: str | Path | None = None,
     force: bool = False,
     resume: str | None = None,
@@ -67,6 +60,7 @@ def recommend(
     file_steps = names.pop("STEPS", None)
     steps = file_steps if steps is None and epochs is None else steps
     check_length(steps, epochs, DEFAULT_BATCH_SIZE if batch_size is None else batch_size)
+    answers = _stated(**{field: names.pop(field, None) for field in Answers.model_fields})
     given = _model_names(names)
     if given and (target is not None or cluster):
         raise InputError(
@@ -78,15 +72,6 @@ def recommend(
     length = _stated(arguments=tuple(map(str, arguments)), steps=steps, epochs=epochs, batch_size=batch_size)
     if target is not None:
         length["target"] = find_source(target).target
-    answers = _stated(
-        regime=regime,
-        tuning=tuning,
-        unstable=unstable,
-        tradeoff=tradeoff,
-        last_points=last_points,
-        no_gradients=no_gradients,
-        fine_tuning=fine_tuning,
-    )
     options = _stated(
         priority=priority, optimizers=parse_optimizers(optimizers), seed=seed, device=device and str(device)
     )
@@ -116,7 +101,7 @@ def recommend(
         try:
             advice = session.resume(run, allowed if budget else None) if run else session.start(request)
         finally:
-            if given and (loaded := sys.modules.get("optadvisor.workload.workload")):
+            if given and (loaded := sys.modules.get("optadvisor.targets.model_file.workload")):
                 loaded.close_workload()  # its copies and cached batches would stay in the caller's memory
     if export is not None:
         advice.export(export, force=force)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 class Event:
-    """A listener ignores the kinds that it does not know. A race's own are in `advice.events`."""
+    """A listener ignores the kinds that it does not know. A race's own are in `session.events`."""
 
 
 @dataclass(frozen=True)

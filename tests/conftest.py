@@ -93,7 +93,7 @@ def model_file(tmp_path):
 @pytest.fixture
 def load(model_file, monkeypatch):
     """Load such a file in this process, as a worker would."""
-    from optadvisor.workload.workload import close_workload
+    from optadvisor.targets.model_file.workload import close_workload
     from tests.loaded import Loaded
 
     monkeypatch.setattr(sys, "argv", sys.argv[:])
@@ -106,7 +106,7 @@ def load(model_file, monkeypatch):
 def inline(monkeypatch):
     """Run a command's jobs in this process, which saves each worker's import of torch."""
     from optadvisor.execution.inline import InlineExecutor
-    from optadvisor.workload.workload import close_workload
+    from optadvisor.targets.model_file.workload import close_workload
 
     def open_executor(*_, **__):
         close_workload()
@@ -114,6 +114,6 @@ def inline(monkeypatch):
 
     monkeypatch.setattr(sys, "argv", sys.argv[:])
     monkeypatch.setattr(sys, "path", sys.path[:])
-    monkeypatch.setattr("optadvisor.session.open_executor", open_executor)
+    monkeypatch.setattr("optadvisor.session.runner.open_executor", open_executor)
     yield
     close_workload()

@@ -3,12 +3,12 @@
 from itertools import islice
 
 from optadvisor.catalog.cards import card
-from optadvisor.execution.interface import Slot
+from optadvisor.slot import Slot
+from optadvisor.targets.model_file.workload import close_workload, open_workload
+from optadvisor.targets.source import find_source
 from optadvisor.trials.inspection import inspect_workload
 from optadvisor.trials.loop import run_cohort
 from optadvisor.trials.values import Cohort, Settings, Trial
-from optadvisor.workload.source import find_source
-from optadvisor.workload.workload import close_workload, open_workload
 
 SLOT = Slot("cpu", lambda note: None)
 

@@ -10,8 +10,8 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import optadvisor
-from optadvisor.advice.events import Standings, TrialEnded
 from optadvisor.events import Progress
+from optadvisor.session.events import Standings, TrialEnded
 
 
 def job():

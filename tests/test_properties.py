@@ -10,15 +10,15 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from optadvisor.advice.recommendation import recommendation_of
 from optadvisor.catalog.cards import all_cards
 from optadvisor.errors import InputError
 from optadvisor.evidence.behavior import classify
-from optadvisor.export.python import python_module
-from optadvisor.session import rank
+from optadvisor.report.python import python_module
+from optadvisor.session.runner import rank
 from optadvisor.store.runs import list_runs, open_run
-from optadvisor.workload.profile import CurrentSetup
-from tests.advice.simulated import PROFILE, Nature, race
+from optadvisor.targets.profile import CurrentSetup
+from optadvisor.verdict.recommendation import recommendation_of
+from tests.search.simulated import PROFILE, Nature, race
 
 seeded = settings(
     max_examples=60,

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
-from optadvisor.workload.source import built_in_probes
+from optadvisor.targets.source import built_in_probes
 
 FOLDER = Path(os.environ["OPTADVISOR_DATA"])
 

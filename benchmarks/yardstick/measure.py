@@ -16,7 +16,7 @@ import optadvisor
 from benchmarks import plain
 from benchmarks.yardstick import BENCHMARKS, WORKLOADS, model_file, peers, sweep
 from optadvisor.files import write_atomically
-from optadvisor.workload.profile import Profile
+from optadvisor.targets.profile import Profile
 
 RESULTS = BENCHMARKS / "results" / "yardstick"
 FRESH_SEEDS = (9001, 9011, 9021)

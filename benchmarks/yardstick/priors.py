@@ -12,8 +12,8 @@ import numpy as np
 from benchmarks.yardstick import DEVELOPMENT, model_file, sweep
 from optadvisor.catalog.cards import card
 from optadvisor.evidence.rates import fitted_rate
+from optadvisor.targets.source import find_source
 from optadvisor.trials.values import Cohort, Schedule, Trial
-from optadvisor.workload.source import find_source
 
 VARIANTS = {
     "muon": [

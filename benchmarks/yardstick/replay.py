@@ -14,15 +14,15 @@ import numpy as np
 from scipy.interpolate import Akima1DInterpolator
 
 from benchmarks.yardstick import DEVELOPMENT, sweep
-from optadvisor.advice.advise import advise
-from optadvisor.advice.lineup import DEFAULT_BASELINE
-from optadvisor.advice.observation import Lap
-from optadvisor.advice.prober import Prober
-from optadvisor.advice.race import run_lap
-from optadvisor.advice.request import Budget, Request
+from optadvisor.forecast.lineup import DEFAULT_BASELINE
+from optadvisor.report.advice import advise
+from optadvisor.request import Budget, Request
+from optadvisor.search.journal import Lap
+from optadvisor.search.prober import Prober
+from optadvisor.search.race import run_lap
+from optadvisor.targets.profile import Profile
+from optadvisor.targets.source import Source
 from optadvisor.trials.values import Outcome, Trial
-from optadvisor.workload.profile import Profile
-from optadvisor.workload.source import Source
 
 BUDGETS = (0.3, 1, 3, 10)
 SLANT, LENGTH_SLANT = 0.6, 0.25

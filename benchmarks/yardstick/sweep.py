@@ -13,9 +13,9 @@ import numpy as np
 
 from benchmarks.yardstick import BENCHMARKS, WORKLOADS, model_file
 from optadvisor.catalog.cards import card
-from optadvisor.execution.interface import Slot
+from optadvisor.slot import Slot
+from optadvisor.targets.source import find_source
 from optadvisor.trials.values import Cohort, Schedule, Settings, Trial
-from optadvisor.workload.source import find_source
 
 SEED = 1000
 WEAK_DECAY = 0.01

@@ -46,7 +46,10 @@ class Probe(Record):
 
 
 class Card(Record):
+    """A candidate: how to build it, what it can do and what it costs."""
+
     id: str
+    origin: Literal["catalogue", "baseline", "user"] = "catalogue"
     name: str  # for people
     class_name: str  # in `optadvisor.optim`
     torch_class: str | None = None  # in `torch.optim`, if it does the whole job with the same arguments
@@ -59,12 +62,37 @@ class Card(Record):
     capabilities: Capabilities = Capabilities()
     probe: Probe
 
+    @property
+    def is_baseline(self) -> bool:
+        return self.origin == "baseline"
+
+
+# The user's own set-up. Their code builds it, and a profile fills in its name and its size.
+YOUR_SETUP = Card(
+    id="current",
+    origin="baseline",
+    name="your set-up",
+    class_name="",
+    family="yours",
+    purpose="What you train with now.",
+    paper="",
+    state_size=0,
+    decay="none",
+    hyperparameters={},
+    probe=Probe(start_lr=0, passes=7),  # taken to cost what AdamW does
+)
+
 
 @cache
 def all_cards() -> dict[str, Card]:
     folder = files("optadvisor.knowledge") / "optimizers"
     cards = (Card(**tomllib.loads(file.read_text(encoding="utf-8"))) for file in folder.iterdir())
     return {found.id: found for found in sorted(cards, key=lambda found: found.id)}
+
+
+def known_card(optimizer: str) -> Card:
+    """A candidate as far as it is known without a profile."""
+    return YOUR_SETUP if optimizer == YOUR_SETUP.id else card(optimizer)
 
 
 def card(name: str) -> Card:

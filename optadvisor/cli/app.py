@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from optadvisor.errors import AdvisorError, InputError
-from optadvisor.workload.source import built_in_probes
+from optadvisor.targets.source import built_in_probes
 
 # Named as text, so that a command imports only what it needs.
 COMMANDS = {

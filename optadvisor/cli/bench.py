@@ -114,7 +114,7 @@ def cifar10(
     """Train ResNet-18 with each optimizer: accuracy, AUC, step time and memory."""
     from optadvisor.lab import cifar, tables
     from optadvisor.lab.cifar_values import FULL, REDUCED
-    from optadvisor.workload.source import find_source
+    from optadvisor.targets.source import find_source
 
     _check_report(output, force)
     names, source = _chosen(optimizers), find_source("cifar10", file_arguments(context, None, data))
@@ -152,8 +152,8 @@ def _offer_reduced(experiment: "Experiment", full: "Sizes", reduced: "Sizes", ma
 
 
 def _chosen(optimizers: str) -> tuple[str, ...]:
-    from optadvisor.advice.request import parse_optimizers
     from optadvisor.lab.provenance import optimizer_sets
+    from optadvisor.request import parse_optimizers
 
     sets, words = optimizer_sets(), optimizers.split(",")
     return parse_optimizers([name for word in words for name in sets.get(word.strip().lower(), [word])])

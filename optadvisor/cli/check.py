@@ -5,8 +5,8 @@ import typer
 from optadvisor.cli.options import Device, Json
 from optadvisor.cli.target import B, BatchSize, Data, Epochs, Steps, Target, file_arguments
 from optadvisor.files import strict_json
+from optadvisor.targets.source import find_source
 from optadvisor.wording import columns
-from optadvisor.workload.source import find_source
 
 
 def check(
@@ -21,9 +21,9 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Load a model file, take a step, validate, and say what was understood."""
-    from optadvisor.advice.preview import understood
     from optadvisor.progress import progress_bar
-    from optadvisor.session import Session, local_workers
+    from optadvisor.report.preview import understood
+    from optadvisor.session.runner import Session, local_workers
 
     source = find_source(target, file_arguments(context, b, data), steps, epochs, batch_size)
     with progress_bar() as listener:

@@ -12,7 +12,7 @@ from optadvisor.files import strict_json
 from optadvisor.guide.answers import Answers
 
 if TYPE_CHECKING:
-    from optadvisor.diagnosis import Diagnosis
+    from optadvisor.diagnose.diagnosis import Diagnosis
 
 
 def diagnose(

@@ -1,55 +1,23 @@
-"""`optadvisor guide`, and the guide's flags for other commands."""
+"""`optadvisor guide`."""
 
 import shlex
 import shutil
 import textwrap
 from collections.abc import Sequence
-from typing import Annotated
-
-import typer
+from typing import Any
 
 from optadvisor.catalog.cards import card
-from optadvisor.cli.options import Json
+from optadvisor.cli.options import Json, with_answers
 from optadvisor.files import strict_json
-from optadvisor.guide.answers import Answers, RegimeName, TuningName
+from optadvisor.guide.answers import Answers
 from optadvisor.guide.content import Note
 from optadvisor.guide.tree import Guidance, consult
 
-Regime = Annotated[
-    RegimeName | None,
-    typer.Option(case_sensitive=False, help="Ordinary mini-batches, very large ones, or sparse features."),
-]
-Tuning = Annotated[
-    TuningName | None,
-    typer.Option(case_sensitive=False, help="How much hyperparameter search you can afford."),
-]
-Unstable = Annotated[bool, typer.Option("--unstable", help="The loss swings, spikes or blows up.")]
-Tradeoff = Annotated[bool, typer.Option("--tradeoff", help="You want a dial between speed and stability.")]
-LastPoints = Annotated[bool, typer.Option("--last-points", help="The last points of test accuracy matter.")]
-NoGradients = Annotated[bool, typer.Option("--no-gradients", help="The objective has no gradients.")]
-FineTuning = Annotated[bool, typer.Option("--fine-tuning", help="You start from pretrained weights.")]
 
-
-def guide(
-    regime: Regime = None,
-    tuning: Tuning = None,
-    unstable: Unstable = False,
-    tradeoff: Tradeoff = False,
-    last_points: LastPoints = False,
-    no_gradients: NoGradients = False,
-    fine_tuning: FineTuning = False,
-    as_json: Json = False,
-) -> None:
+@with_answers
+def guide(as_json: Json = False, **said: Any) -> None:
     """Shortlist optimizers from a few answers, without training."""
-    answers = Answers(
-        regime=regime,
-        tuning=tuning,
-        unstable=unstable,
-        tradeoff=tradeoff,
-        last_points=last_points,
-        no_gradients=no_gradients,
-        fine_tuning=fine_tuning,
-    )
+    answers = Answers(**said)
     guidance = consult(answers)
     if as_json:
         print(strict_json({"answers": answers, **guidance.model_dump()}))

@@ -2,21 +2,21 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from optadvisor.advice.request import Priority
-from optadvisor.cli.guide import FineTuning, LastPoints, NoGradients, Regime, Tradeoff, Tuning, Unstable
-from optadvisor.cli.options import Cluster, Device, Force, Json
+from optadvisor.cli.options import Cluster, Device, Force, Json, with_answers
 from optadvisor.cli.target import B, BatchSize, Data, Epochs, OptionalTarget, Steps, file_arguments
 from optadvisor.errors import AdvisorError, InputError
 from optadvisor.events import Event
 from optadvisor.files import strict_json
+from optadvisor.request import Priority
 
 BUDGET_HELP = "3x the real run's steps, or a time such as 90s or 10m. The default is 10x or three minutes."
 
 
+@with_answers
 def recommend(
     context: typer.Context,
     target: OptionalTarget = None,
@@ -39,22 +39,16 @@ def recommend(
     resume: Annotated[
         str | None, typer.Option(metavar="RUN", help="Go on with a stored run, or extend it.")
     ] = None,
-    regime: Regime = None,
-    tuning: Tuning = None,
-    unstable: Unstable = False,
-    tradeoff: Tradeoff = False,
-    last_points: LastPoints = False,
-    no_gradients: NoGradients = False,
-    fine_tuning: FineTuning = False,
     b: B = None,
     data: Data = None,
     as_json: Json = False,
+    **answers: Any,
 ) -> None:
     """Race optimizers on a model, and say which to use and how sure that is."""
     from optadvisor import api
-    from optadvisor.advice.events import RunStarted
     from optadvisor.cli.result import print_advice
     from optadvisor.progress import progress_bar
+    from optadvisor.session.events import RunStarted
 
     started: list[str] = []
     try:
@@ -77,17 +71,11 @@ def recommend(
                 seed=seed,
                 device=device,
                 cluster=cluster,
-                regime=regime,
-                tuning=tuning,
-                unstable=unstable,
-                tradeoff=tradeoff,
-                last_points=last_points,
-                no_gradients=no_gradients,
-                fine_tuning=fine_tuning,
                 export=export,
                 force=force,
                 resume=resume,
                 progress=listen,
+                **answers,
             )
     except (KeyboardInterrupt, AdvisorError) as error:
         if isinstance(error, InputError) or not started:

@@ -6,9 +6,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from optadvisor.advice.result import Advice
-from optadvisor.export.report import NOT_COMPARABLE, is_starred, leader_settings, plots
-from optadvisor.export.summary import plain_text, rows, sections
+from optadvisor.report.advice import Advice
+from optadvisor.report.page import NOT_COMPARABLE, is_starred, leader_settings, plots
+from optadvisor.report.summary import plain_text, rows, sections
 from optadvisor.terminal.plot import loss_plot
 from optadvisor.terminal.table import fitted_table
 from optadvisor.terminal.text import bullets, plain

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from optadvisor.errors import InputError
-from optadvisor.workload.source import built_in_probes
+from optadvisor.targets.source import built_in_probes
 
 TARGET_HELP = (
     f"A model file, or a built-in probe: {', '.join(built_in_probes())}. Its own arguments follow --."

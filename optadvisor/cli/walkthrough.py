@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from optadvisor.advice.request import Budget
 from optadvisor.cli.options import Cluster, Device
 from optadvisor.cli.recommend import BUDGET_HELP
 from optadvisor.cli.target import B, BatchSize, Data, Epochs, OptionalTarget, Steps, file_arguments
 from optadvisor.errors import InputError
-from optadvisor.workload.source import DEFAULT_BATCH_SIZE, check_length, find_source
+from optadvisor.request import Budget
+from optadvisor.targets.source import DEFAULT_BATCH_SIZE, check_length, find_source
 
 
 def walkthrough(

@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any
 
 from optadvisor.errors import AdvisorError, InputError
-from optadvisor.execution.interface import Job, Lost, Slot, Watch
+from optadvisor.execution.interface import Job, Lost, Watch
 from optadvisor.execution.ray_start import connected
-from optadvisor.execution.shipping import Shipment, unpack
+from optadvisor.slot import Slot
+from optadvisor.targets.shipping import Shipment, unpack
 
 TICK_SECONDS = 0.1
 RETRIES = 2

@@ -5,15 +5,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import psutil
-
 from optadvisor.errors import InputError
 from optadvisor.execution.cluster import ClusterExecutor
 from optadvisor.execution.interface import Executor
 from optadvisor.execution.local import LocalExecutor
-from optadvisor.execution.shipping import pack
+from optadvisor.slot import usable_cores
+from optadvisor.targets.shipping import pack
 
-MOST_WORKERS = 16
 STARTED_AT_ONCE = 4
 
 
@@ -28,12 +26,6 @@ def parse_devices(text: str | None) -> list[str]:
     if len({name.partition(":")[0] for name in devices}) > 1:
         raise InputError(f"The devices in {text!r} differ in kind, so their curves would not be comparable.")
     return devices
-
-
-def usable_cores() -> int:
-    """Physical cores that this process may use. A second thread on a core adds little to torch."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(allowed, psutil.cpu_count(logical=False) or allowed, MOST_WORKERS)
 
 
 def open_executor(

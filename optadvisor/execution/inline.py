@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from optadvisor.execution.interface import Job, Slot, Watch
+from optadvisor.execution.interface import Job, Watch
+from optadvisor.slot import Slot
 
 
 class InlineExecutor:

@@ -5,13 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-
-@dataclass(frozen=True)
-class Slot:
-    """What a job is told about the place where it runs."""
-
-    device: str
-    report: Callable[[Any], None]  # sends a note to the caller, and shows that the job is alive
+from optadvisor.slot import Slot
 
 
 @dataclass(frozen=True)

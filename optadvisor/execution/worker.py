@@ -14,7 +14,8 @@ from typing import Any, BinaryIO
 import psutil
 
 from optadvisor.errors import AdvisorError
-from optadvisor.execution.interface import Job, Slot
+from optadvisor.execution.interface import Job
+from optadvisor.slot import Slot
 
 
 def kill_tree(pid: int) -> None:

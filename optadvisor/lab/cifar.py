@@ -12,7 +12,7 @@ from optadvisor.execution.interface import Job, Lost, Watch
 from optadvisor.lab.checkpoints import checkpoint, run_or_resume
 from optadvisor.lab.cifar_values import FULL, Machine, Results, Row, Sizes, Training
 from optadvisor.lab.provenance import command, versions
-from optadvisor.workload.source import Source
+from optadvisor.targets.source import Source
 
 JOBS = "optadvisor.lab.cifar_job"
 

@@ -14,16 +14,16 @@ from torch import nn
 
 from optadvisor import optim
 from optadvisor.catalog.cards import card
-from optadvisor.execution.interface import Slot
 from optadvisor.lab.cifar_values import RATE, Machine, Sizes, Training
+from optadvisor.slot import Slot
+from optadvisor.targets.batches import Batch, tensors
+from optadvisor.targets.model_file.indexed import IndexedData
+from optadvisor.targets.model_file.workload import Workload, open_workload
+from optadvisor.targets.source import Source
 from optadvisor.trials.loop import threads
 from optadvisor.trials.recipe import arguments
 from optadvisor.trials.scoring import own_score
 from optadvisor.trials.values import Settings
-from optadvisor.workload.batches import Batch, tensors
-from optadvisor.workload.indexed import IndexedData
-from optadvisor.workload.source import Source
-from optadvisor.workload.workload import Workload, open_workload
 
 TIMED_STEPS = 100  # timing waits on the device, so the rest of a long run goes untimed
 BATCH_NORM_BATCHES = 30

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from optadvisor.catalog.priors import survey
-from optadvisor.export.charts import COLOURS, GREY, render, svg, valley
 from optadvisor.lab import cifar_values, tables
 from optadvisor.lab.rosenbrock_values import Measured, Results
+from optadvisor.report.charts import COLOURS, GREY, render, svg, valley
 
 WIDTH = 11  # inches
 PANELS_ACROSS = 5

@@ -11,15 +11,15 @@ from optadvisor import optim
 from optadvisor.catalog.cards import card
 from optadvisor.evidence.behavior import classify
 from optadvisor.evidence.blocks import Floats
-from optadvisor.execution.interface import Slot
 from optadvisor.lab.protocols import Protocol, protocol
 from optadvisor.lab.rosenbrock_values import Drawing, Measured, Plan, Row
 from optadvisor.lab.tpe import BATCH, Search
 from optadvisor.lab.valley import Descents
+from optadvisor.slot import Slot
+from optadvisor.targets.model_file.workload import find_device
 from optadvisor.trials.loop import threads
 from optadvisor.trials.recipe import arguments
 from optadvisor.trials.values import Settings
-from optadvisor.workload.workload import find_device
 
 TUNING_SHARE = 0.8  # of the time
 PATHS, DRAWN_POINTS = 5, 200

@@ -10,13 +10,14 @@ from typing import Literal, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from optadvisor.advice.observation import CohortRecord, Lap
-from optadvisor.advice.request import Request
-from optadvisor.advice.result import Advice
 from optadvisor.errors import AdvisorError, InputError
 from optadvisor.files import write_atomically
 from optadvisor.record import Record
-from optadvisor.workload.profile import Profile
+from optadvisor.report.advice import Advice
+from optadvisor.request import Request
+from optadvisor.search.journal import Lap
+from optadvisor.targets.profile import Profile
+from optadvisor.trials.observation import CohortRecord
 
 FORMAT = 1
 Stored = TypeVar("Stored", bound=Record)

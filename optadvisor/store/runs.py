@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from optadvisor.advice.request import Request
 from optadvisor.errors import AdvisorError, InputError
 from optadvisor.files import home, write_atomically
 from optadvisor.record import Record
+from optadvisor.request import Request
 from optadvisor.store.run import RunFile, StoredRun
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from optadvisor.advice.result import Advice
-from optadvisor.export.report import is_starred
-from optadvisor.export.summary import headings, rows
+from optadvisor.report.advice import Advice
+from optadvisor.report.page import is_starred
+from optadvisor.report.summary import headings, rows
 
 GAP = 2
 LEAST_NEEDED_FIRST = ("state", "time", "decay", "steps", "robustness", "auc", "behavior", "lr")

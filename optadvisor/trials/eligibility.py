@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from optadvisor.execution.devices import usable_cores
+from optadvisor.slot import usable_cores
+from optadvisor.targets.model_file.workload import Workload
+from optadvisor.targets.profile import Group, Work
+from optadvisor.targets.structure import CALL_COST, Trace
 from optadvisor.trials.stacked import StackedModel
-from optadvisor.workload.profile import Group, Work
-from optadvisor.workload.structure import CALL_COST, Trace
-from optadvisor.workload.workload import Workload
 
 MOST_FLAT_PARAMETERS = {"cpu": 2_000_000, "cuda": 20_000_000, "mps": 2_000_000}
 # Lanes pay while their tensors together stay small enough for the cost of each call to matter.

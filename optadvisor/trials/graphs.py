@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from optadvisor.targets.batches import Batch, leaves, tensors
+from optadvisor.targets.model_file.workload import Workload
 from optadvisor.trials.stacked import StackedModel
-from optadvisor.workload.batches import Batch, leaves, tensors
-from optadvisor.workload.workload import Workload
 
 EAGER_STEPS = 3  # capture needs the kernels chosen and the memory pools warm
 

@@ -13,18 +13,18 @@ import torch
 from torch import nn
 
 from optadvisor.errors import InputError
-from optadvisor.execution.interface import Slot
+from optadvisor.slot import Slot
+from optadvisor.targets.batches import digest, rows
+from optadvisor.targets.faults import blame
+from optadvisor.targets.model_file.current import describe_current
+from optadvisor.targets.model_file.split import MOST_HELD_OUT_BATCHES
+from optadvisor.targets.model_file.workload import Workload, open_workload
+from optadvisor.targets.profile import Fingerprint, Profile, Timing
+from optadvisor.targets.source import Objects, Source, check_length
+from optadvisor.targets.structure import Trace, count_work, parameter_groups
 from optadvisor.trials.eligibility import most_lanes, thread_count
 from optadvisor.trials.loop import threads
 from optadvisor.trials.scoring import own_score
-from optadvisor.workload.batches import digest, rows
-from optadvisor.workload.current import describe_current
-from optadvisor.workload.faults import blame
-from optadvisor.workload.profile import Fingerprint, Profile, Timing
-from optadvisor.workload.source import Objects, Source, check_length
-from optadvisor.workload.split import MOST_HELD_OUT_BATCHES
-from optadvisor.workload.structure import Trace, count_work, parameter_groups
-from optadvisor.workload.workload import Workload, open_workload
 
 TIMING_SECONDS = 0.1
 SLOWEST_RETIMED = 30  # seconds; a first step may also page in the weights, so it is no fair sample

@@ -10,13 +10,13 @@ from optadvisor import optim
 from optadvisor.catalog.cards import card
 from optadvisor.optim.lanes import LaneOptimizer
 from optadvisor.optim.schedule import rate_factor
+from optadvisor.targets.batches import Batch
+from optadvisor.targets.model_file.workload import Workload
+from optadvisor.targets.profile import Group
 from optadvisor.trials import recipe
 from optadvisor.trials.graphs import Backward
 from optadvisor.trials.stacked import StackedModel
 from optadvisor.trials.values import Trial
-from optadvisor.workload.batches import Batch
-from optadvisor.workload.profile import Group
-from optadvisor.workload.workload import Workload
 
 
 def _shared_part(trial: Trial) -> object:

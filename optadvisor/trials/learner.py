@@ -4,7 +4,7 @@ from typing import Protocol
 
 import torch
 
-from optadvisor.workload.batches import Batch
+from optadvisor.targets.batches import Batch
 
 
 class Learner(Protocol):

@@ -11,16 +11,16 @@ import numpy as np
 import torch
 
 from optadvisor.errors import InputError
-from optadvisor.execution.interface import Slot
+from optadvisor.slot import Slot
+from optadvisor.targets.faults import blame, is_out_of_memory
+from optadvisor.targets.model_file.workload import Workload, open_workload
+from optadvisor.targets.profile import Profile
+from optadvisor.targets.source import Objects, Source
 from optadvisor.trials.lanes import LaneLearner
 from optadvisor.trials.learner import Learner
 from optadvisor.trials.plain import PlainLearner
 from optadvisor.trials.scoring import held_out_batches, score_lanes
 from optadvisor.trials.values import Cohort, Heartbeat, Mismatch, Outcome, Trial
-from optadvisor.workload.faults import blame, is_out_of_memory
-from optadvisor.workload.profile import Profile
-from optadvisor.workload.source import Objects, Source
-from optadvisor.workload.workload import Workload, open_workload
 
 STEPS_BETWEEN_CHECKS = 32  # for divergence; each one waits on the device
 SECONDS_BETWEEN_NOTES = 0.2

@@ -9,12 +9,12 @@ from optadvisor import optim
 from optadvisor.catalog.cards import card
 from optadvisor.optim.groups import groups_by_name
 from optadvisor.optim.schedule import WarmupSchedule
+from optadvisor.targets.batches import Batch
+from optadvisor.targets.model_file.current import build_current
+from optadvisor.targets.model_file.workload import Workload
+from optadvisor.targets.profile import Profile
 from optadvisor.trials import recipe
-from optadvisor.trials.values import CURRENT, Trial
-from optadvisor.workload.batches import Batch
-from optadvisor.workload.current import build_current
-from optadvisor.workload.profile import Profile
-from optadvisor.workload.workload import Workload
+from optadvisor.trials.values import Trial
 
 
 class PlainLearner:
@@ -25,7 +25,7 @@ class PlainLearner:
         self._rate_scale = 1.0
         settings, steps = trial.settings, max(trial.steps, 1)
         self._optimizer: Any
-        if settings.optimizer == CURRENT:
+        if settings.is_baseline:
             assert profile.current and workload.definition.configure_optimizers
             self._optimizer, self._scheduler = build_current(
                 workload.definition.configure_optimizers, model, steps

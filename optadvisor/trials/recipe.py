@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from optadvisor.catalog.cards import card
+from optadvisor.targets.profile import Group
 from optadvisor.trials.values import Settings
-from optadvisor.workload.profile import Group
 
 
 def fixed_arguments(settings: Settings) -> dict[str, Any]:

@@ -9,10 +9,10 @@ import torch
 from torch import nn
 
 from optadvisor.errors import InputError
+from optadvisor.targets.batches import Batch, rows
+from optadvisor.targets.faults import blame
+from optadvisor.targets.model_file.workload import Workload
 from optadvisor.trials.learner import Learner
-from optadvisor.workload.batches import Batch, rows
-from optadvisor.workload.faults import blame
-from optadvisor.workload.workload import Workload
 
 FOLDS = 8
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from optadvisor.workload.batches import Batch
-from optadvisor.workload.workload import Workload
+from optadvisor.targets.batches import Batch
+from optadvisor.targets.model_file.workload import Workload
 
 Place = tuple[dict[str, Tensor], str]
 

@@ -4,9 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from optadvisor.catalog.cards import YOUR_SETUP
 from optadvisor.record import Record
-
-CURRENT = "current"  # the id of the user's own set-up
 
 
 class Schedule(Record):
@@ -18,6 +17,11 @@ class Settings(Record):
     optimizer: str
     hyperparameters: dict[str, Any]
     schedule: Schedule = Schedule()
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether these are settings of the user's own set-up."""
+        return self.optimizer == YOUR_SETUP.id
 
     @property
     def lr(self) -> float:
@@ -67,6 +71,8 @@ class Outcome(Record):
     path: tuple[tuple[float, float], ...] = ()  # the weights at each step, for a model that has only two
     reason: str | None = None
     out_of_memory: bool = False
+    other_scores: dict[str, float] = {}  # every entry of a dict from `evaluate`, as the user gave it
+    peak_bytes: int | None = None  # of the weights, gradients, optimizer state and activations
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.widgets import DataTable
 
-from optadvisor.advice.result import Advice
 from optadvisor.evidence.behavior import MEANINGS
-from optadvisor.export.report import NOT_COMPARABLE, Plot, is_starred
-from optadvisor.export.summary import Row, rows
+from optadvisor.report.advice import Advice
+from optadvisor.report.page import NOT_COMPARABLE, Plot, is_starred
+from optadvisor.report.summary import Row, rows
 from optadvisor.terminal.table import GAP, fitted_table
 from optadvisor.tui.frame import Words
 from optadvisor.tui.themes import line_colour

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.widgets import Static
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
-from optadvisor.export.report import Plot, around_minimum
+from optadvisor.report.page import Plot, around_minimum
 from optadvisor.tui.frame import Words
 from optadvisor.tui.themes import line_colour
 from optadvisor.wording import rate

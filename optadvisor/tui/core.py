@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from threading import Event
 
-from optadvisor.advice.preview import Preview, preview, understood
-from optadvisor.advice.request import Priority, Request
-from optadvisor.advice.result import Advice
 from optadvisor.events import Listener
 from optadvisor.execution.devices import parse_devices
-from optadvisor.session import Session, local_workers, rank
+from optadvisor.report.advice import Advice
+from optadvisor.report.preview import Preview, preview, understood
+from optadvisor.request import Priority, Request
+from optadvisor.session.runner import Session, local_workers, rank
 from optadvisor.store.run import StoredRun
 from optadvisor.store.runs import RunSummary, list_runs, open_run
+from optadvisor.targets.source import Source
 from optadvisor.tui.draft import Checked
-from optadvisor.workload.source import Source
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import shlex
 from dataclasses import dataclass, field
 from functools import reduce
 
-from optadvisor.advice.request import MOST_SEED, Budget, Priority, Request
 from optadvisor.errors import InputError
 from optadvisor.guide.answers import Answers
-from optadvisor.workload.profile import Profile
-from optadvisor.workload.source import Source, find_source
+from optadvisor.request import MOST_SEED, Budget, Priority, Request
+from optadvisor.targets.profile import Profile
+from optadvisor.targets.source import Source, find_source
 
 LARGE_BATCH = 2_000  # examples a step
 

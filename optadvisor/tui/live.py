@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
-from optadvisor.advice.events import RunStarted, Standings, TrialAdvanced, TrialEnded
-from optadvisor.advice.result import Advice
 from optadvisor.events import Event, Progress
-from optadvisor.export.report import Line, Plot, curves_plot
+from optadvisor.report.advice import Advice
+from optadvisor.report.page import Line, Plot, curves_plot
+from optadvisor.session.events import RunStarted, Standings, TrialAdvanced, TrialEnded
 from optadvisor.trials.values import Trial
 
 MOST_CURVES = 10

@@ -3,9 +3,10 @@
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from optadvisor.advice.result import Advice, Candidate
-from optadvisor.export.report import leader_settings
+from optadvisor.report.advice import Advice
+from optadvisor.report.page import leader_settings
 from optadvisor.tui.frame import Words
+from optadvisor.verdict.result import Candidate
 
 
 def _featured(advice: Advice) -> Candidate | None:

@@ -85,7 +85,7 @@ def test_a_device_that_is_not_there(cli, model_file):
 @pytest.fixture
 def no_workers(monkeypatch):
     monkeypatch.setattr(
-        "optadvisor.session.open_executor", lambda *_: pytest.fail("It was not refused at once.")
+        "optadvisor.session.runner.open_executor", lambda *_: pytest.fail("It was not refused at once.")
     )
 
 

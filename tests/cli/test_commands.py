@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from optadvisor.workload.source import built_in_probes
+from optadvisor.targets.source import built_in_probes
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["runs"], ["guide"]])

@@ -4,7 +4,7 @@ import pytest
 from rich.text import Text
 
 from optadvisor.cli.result import print_advice
-from optadvisor.export.summary import plain_text
+from optadvisor.report.summary import plain_text
 from optadvisor.terminal.table import fitted_table
 from tests.tui.fakes import stored_advice, unconfirmed, unmeasured
 

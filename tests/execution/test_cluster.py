@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Ray's clusters 
 TWO_NODES = """
 import json, sys
 import optadvisor
-from optadvisor.advice.events import TrialEnded
+from optadvisor.session.events import TrialEnded
 from optadvisor.execution.ray_start import import_ray, without_dashboard
 
 import_ray(loopback_only=True)

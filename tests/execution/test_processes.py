@@ -10,13 +10,13 @@ from contextlib import closing
 import psutil
 import pytest
 
-from optadvisor.advice.dispatch import Dispatcher
 from optadvisor.errors import InputError
+from optadvisor.execution.dispatch import Dispatcher
 from optadvisor.execution.interface import Job, Lost, Watch
 from optadvisor.execution.local import LocalExecutor
 from optadvisor.trials.values import Cohort, Mismatch, Outcome
-from tests.advice.simulated import PROFILE
 from tests.loaded import trial
+from tests.search.simulated import PROFILE
 
 
 def wait_until(condition, seconds=120):

@@ -6,7 +6,7 @@ import torchvision
 from PIL import Image
 from torch import nn
 
-from optadvisor.workload.workload import close_workload
+from optadvisor.targets.model_file.workload import close_workload
 
 
 @pytest.fixture

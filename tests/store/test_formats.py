@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from optadvisor.advice.result import Recommendation
 from optadvisor.store.runs import open_run
+from optadvisor.verdict.result import Recommendation
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 

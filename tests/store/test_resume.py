@@ -7,12 +7,12 @@ import threading
 import pytest
 
 import optadvisor
-from optadvisor.advice.events import TrialEnded
-from optadvisor.advice.ranking import EMPHASES, Emphasis
-from optadvisor.advice.request import Budget, Request
-from optadvisor.session import Session, rank
+from optadvisor.request import Budget, Request
+from optadvisor.session.events import TrialEnded
+from optadvisor.session.runner import Session, rank
 from optadvisor.store.runs import list_runs, open_run
-from optadvisor.workload.source import find_source
+from optadvisor.targets.source import find_source
+from optadvisor.verdict.ranking import EMPHASES, Emphasis
 
 pytestmark = pytest.mark.usefixtures("inline")
 
@@ -113,7 +113,7 @@ def test_a_damaged_or_newer_run_does_not_hide_the_others(cli, model_file, tmp_pa
 def test_another_priority_ranks_again_and_its_leader_can_be_confirmed(model_file, monkeypatch):
     first = started(model_file())
     run = open_run(first.run)
-    monkeypatch.setattr("optadvisor.advice.ranking.ENOUGH_TO_MATTER", 10)  # so that all tie
+    monkeypatch.setattr("optadvisor.verdict.ranking.ENOUGH_TO_MATTER", 10)  # so that all tie
     monkeypatch.setitem(
         EMPHASES, "speed", Emphasis(1, -1, dict.fromkeys(EMPHASES["speed"].weights, 0))
     )  # the last leads

@@ -87,11 +87,11 @@ def test_a_diverged_lane_leaves_the_others_alone(load):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_captured_graph_gives_the_eager_losses(model_file, monkeypatch):
-    from optadvisor.execution.interface import Slot
+    from optadvisor.slot import Slot
+    from optadvisor.targets.source import find_source
     from optadvisor.trials.inspection import inspect_workload
     from optadvisor.trials.loop import run_cohort
     from optadvisor.trials.values import Cohort
-    from optadvisor.workload.source import find_source
 
     slot, source = Slot("cuda", lambda note: None), find_source(model_file())
     job = (

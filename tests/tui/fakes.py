@@ -6,11 +6,11 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from optadvisor.advice.events import RunStarted, Standings, TrialAdvanced, TrialEnded
-from optadvisor.advice.preview import Preview
-from optadvisor.advice.result import Advice
 from optadvisor.errors import Stopped
 from optadvisor.events import Progress
+from optadvisor.report.advice import Advice
+from optadvisor.report.preview import Preview
+from optadvisor.session.events import RunStarted, Standings, TrialAdvanced, TrialEnded
 from optadvisor.store.runs import RunSummary
 from optadvisor.trials.values import Trial
 from optadvisor.tui.app import Walkthrough

@@ -7,8 +7,8 @@ import sys
 import pytest
 from textual.widgets import Input, SelectionList
 
-from optadvisor.advice.request import Budget
 from optadvisor.errors import AdvisorError, InputError
+from optadvisor.request import Budget
 from optadvisor.tui.draft import Checked, Draft, Target
 from optadvisor.tui.screens.check import parse_length
 from tests.tui.fakes import (

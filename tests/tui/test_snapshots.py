@@ -53,7 +53,7 @@ SCREENS = {
 @pytest.mark.parametrize("name", SCREENS)
 def test_screen(snap_compare, monkeypatch, folder, name, size):
     monkeypatch.setattr("optadvisor.tui.screens.export.export_text", lambda *_: MODULE)
-    monkeypatch.setattr("optadvisor.export.report.describe", lambda found: f"{found.name}: lr {found.lr}")
+    monkeypatch.setattr("optadvisor.report.page.describe", lambda found: f"{found.name}: lr {found.lr}")
     (folder / "experiments").mkdir()
     (folder / "train [2].py").touch()
     swings = (f"{step},{2 * 0.98**step + 1 + 0.5 * math.sin(step / 2):.4f}\n" for step in range(200))

@@ -14,10 +14,10 @@ from textual.containers import Vertical, VerticalScroll
 from textual.widgets import Button, LoadingIndicator, Static
 
 from optadvisor.errors import InputError
+from optadvisor.targets.source import DEFAULT_BATCH_SIZE, built_in_probes
 from optadvisor.terminal.text import labelled
 from optadvisor.tui.draft import Checked, Target, whole_number
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field
-from optadvisor.workload.source import DEFAULT_BATCH_SIZE, built_in_probes
 
 _DATA = ("--data", "Data folder", "where CIFAR-10 is; leave it empty to download it")
 PROBE_ARGUMENTS = {

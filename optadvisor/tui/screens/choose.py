@@ -12,10 +12,10 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
+from optadvisor.targets.source import built_in_probes
 from optadvisor.terminal.text import headed, labelled
 from optadvisor.tui.draft import Target
 from optadvisor.tui.frame import STEPS, Keys, Page, Words
-from optadvisor.workload.source import built_in_probes
 
 FIRST_PROBES = ("digits", "rosenbrock", "cifar10-small")  # the quickest first
 WAYS_IN = {

@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from optadvisor.diagnosis import Diagnosis, diagnose
+from optadvisor.diagnose.diagnosis import Diagnosis, diagnose
 from optadvisor.errors import InputError
 from optadvisor.terminal.plot import loss_plot
 from optadvisor.terminal.text import bullets, plain

@@ -11,8 +11,8 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
 from textual.widgets import Input, Label, Select, Static
 
-from optadvisor.advice.result import Advice
-from optadvisor.export.files import export_file, export_text
+from optadvisor.report.advice import Advice
+from optadvisor.report.files import export_file, export_text
 from optadvisor.terminal.text import plain
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field
 from optadvisor.tui.screens.prompts import ReplaceDialog

@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from optadvisor.export.report import terms
+from optadvisor.report.page import terms
 from optadvisor.terminal.text import headed, labelled
 from optadvisor.tui.frame import STEPS, Dialog
 

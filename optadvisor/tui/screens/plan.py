@@ -9,11 +9,11 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
 from textual.widgets import Input, Label, Select, SelectionList
 
-from optadvisor.advice.preview import Preview
-from optadvisor.advice.request import Budget, Priority, Request
 from optadvisor.catalog.cards import all_cards, card
 from optadvisor.errors import InputError
 from optadvisor.execution.devices import parse_devices
+from optadvisor.report.preview import Preview
+from optadvisor.request import Budget, Priority, Request
 from optadvisor.tui.draft import Checked
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field
 from optadvisor.wording import duration

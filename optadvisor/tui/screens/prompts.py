@@ -5,10 +5,10 @@ from pathlib import Path
 
 from textual.app import ComposeResult
 
-from optadvisor.advice.request import Budget
-from optadvisor.advice.result import Cost
 from optadvisor.errors import InputError
+from optadvisor.request import Budget
 from optadvisor.tui.frame import Dialog, Words, button, field
+from optadvisor.verdict.result import Cost
 from optadvisor.wording import duration
 
 

@@ -12,11 +12,11 @@ from textual.binding import Binding
 from textual.containers import Container, Horizontal, VerticalScroll
 from textual.widgets import ProgressBar, Static
 
-from optadvisor.advice.result import Advice
 from optadvisor.errors import Stopped
 from optadvisor.events import Event
-from optadvisor.export.summary import rows
-from optadvisor.session import Session
+from optadvisor.report.advice import Advice
+from optadvisor.report.summary import rows
+from optadvisor.session.runner import Session
 from optadvisor.terminal.table import fitted_table
 from optadvisor.terminal.text import bullets
 from optadvisor.tui.chart import Chart

@@ -7,10 +7,10 @@ from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Label, Select, Static, Tab, Tabs
 
-from optadvisor.advice.request import Budget, Priority
-from optadvisor.advice.result import Advice
-from optadvisor.export.report import plots, terms
-from optadvisor.export.summary import rows, sections
+from optadvisor.report.advice import Advice
+from optadvisor.report.page import plots, terms
+from optadvisor.report.summary import rows, sections
+from optadvisor.request import Budget, Priority
 from optadvisor.terminal.text import bullets, defined, headed, plain
 from optadvisor.tui.candidates import Candidates
 from optadvisor.tui.chart import Chart

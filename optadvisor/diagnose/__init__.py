@@ -1,0 +1,1 @@
+"""Users' own loss logs: reading them, and naming what they show."""

@@ -1,1 +1,0 @@
-"""A result as a settings file, a report or text."""

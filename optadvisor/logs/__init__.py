@@ -1,1 +1,0 @@
-"""Reading the loss logs that training libraries write."""

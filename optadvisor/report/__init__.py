@@ -1,0 +1,1 @@
+"""Every sentence, table, plot and export of a result."""

@@ -1,0 +1,38 @@
+"""Choosing an export by its suffix, and writing it."""
+
+from pathlib import Path
+
+from optadvisor.errors import InputError
+from optadvisor.files import check_writable, strict_json, write_atomically
+from optadvisor.report.answer import Answer
+from optadvisor.report.page import report_html
+from optadvisor.report.python import python_module
+from optadvisor.targets.source import Source
+from optadvisor.verdict.recommendation import chosen
+
+SUFFIXES = (".py", ".json", ".html")
+
+
+def check_destination(path: Path, source: Source, *, force: bool) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"Cannot export to {path}: the name must end in .py, .json or .html.")
+    check_writable(path, force=force)
+    if path.resolve() == source.path:
+        raise InputError(f"{path} is the model file itself. Choose another name for the export.")
+
+
+def export_text(advice: Answer, suffix: str, optimizer: str | None = None) -> str:
+    recommendation = chosen(advice, optimizer)
+    if suffix.lower() == ".py":
+        return python_module(advice, recommendation)
+    if suffix.lower() == ".json":
+        verdict = advice.verdict if recommendation == advice.recommendation else None
+        content = {"schema": 1, "steps": advice.steps, "verdict": verdict, "recommendation": recommendation}
+        return strict_json(content) + "\n"
+    return report_html(advice)
+
+
+def export_file(advice: Answer, path: Path, *, optimizer: str | None = None, force: bool = False) -> None:
+    path = path.expanduser()
+    check_destination(path, advice.request.source, force=force)
+    write_atomically(path, export_text(advice, path.suffix, optimizer))

@@ -1,0 +1,89 @@
+"""What can be said before a race: what was understood, who would run, and for how long."""
+
+from dataclasses import dataclass
+
+from optadvisor.forecast.lineup import line_up
+from optadvisor.request import Budget, Request
+from optadvisor.search.plan import least_budget, make_plan, seconds_a_run
+from optadvisor.search.prober import Purse
+from optadvisor.targets.profile import HELD_OUT_KINDS, ROLES, Profile
+from optadvisor.wording import duration, rate
+
+START_UP_SECONDS = 3
+NAMES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Preview:
+    candidates: tuple[str, ...]
+    skipped: dict[str, str]
+    seconds: float  # expected
+    problem: str | None  # why the verdict would be "unmeasured"
+
+
+def preview(request: Request, profile: Profile, workers: int) -> Preview:
+    """`profile.steps` must be known."""
+    lineup = line_up(request, profile)
+    purse = Purse.of(request.budget, profile, workers)
+    plan = make_plan(purse, lineup)
+    loading = START_UP_SECONDS + profile.timing.load_seconds
+    if plan is None:
+        return Preview(
+            lineup.first, lineup.skipped, loading, f"This budget is too small. {least_budget(profile)}"
+        )
+    return Preview(
+        plan.entrants, lineup.skipped, min(loading + plan.runs * seconds_a_run(purse), purse.seconds), None
+    )
+
+
+def understood(profile: Profile, workers: int) -> dict[str, list[str]]:
+    """Labelled lines for `check`."""
+    length = (
+        f"{profile.steps:,} steps" if profile.steps else "not given: set STEPS, or pass --steps or --epochs"
+    )
+    if profile.steps and profile.steps_per_epoch and not profile.full_batch:
+        length += f", {profile.steps / profile.steps_per_epoch:.3g} epochs"
+    score = "the held-out loss"
+    if profile.own_score:
+        score = f"your evaluate(), {'higher' if profile.maximize else 'lower'} is better"
+    loop = [f"batch size {profile.batch_size}"] if profile.batch_size else []
+    loop += [f"{name} {value}" for name, value in profile.loop.model_dump(exclude_defaults=True).items()]
+    facts = {
+        "Model": [f"{profile.parameters:,} trainable parameters on {profile.device}", *profile.notes],
+        "Groups": _groups(profile),
+        "Run": [length],
+        "Loop": [
+            ", ".join(
+                loop + ["sparse gradients"] * profile.sparse_gradients + ["full batches"] * profile.full_batch
+            )
+        ],
+        "Score": [f"{score}, on {HELD_OUT_KINDS[profile.held_out]}"],
+        "Baseline": [_baseline(profile)],
+        "Step time": [f"{1000 * profile.timing.step_seconds:,.1f} ms for the forward and backward passes"],
+    }
+    if profile.steps:
+        a_run = seconds_a_run(Purse.of(Budget(runs=3), profile, workers))
+        facts["Budget"] = [
+            least_budget(profile),
+            ", ".join(f"{runs}x takes about {duration(START_UP_SECONDS + runs * a_run)}" for runs in (3, 10))
+            + ".",
+        ]
+    return facts
+
+
+def _groups(profile: Profile) -> list[str]:
+    lines = []
+    for group in profile.groups:
+        more = f" and {len(group.names) - NAMES_SHOWN} more" if len(group.names) > NAMES_SHOWN else ""
+        scale = f", rate × {group.lr_scale:g}" if group.lr_scale != 1 else ""
+        lines.append(
+            f"{ROLES[group.role]} ({group.size:,}{scale}): {', '.join(group.names[:NAMES_SHOWN])}{more}"
+        )
+    return lines
+
+
+def _baseline(profile: Profile) -> str:
+    current = profile.current
+    if current is None:
+        return "AdamW at 1e-3, decay 0.01, 5% warm-up, linear decay"
+    return f"your {current.name} at {rate(current.lr)}, with {current.scheduler or 'no schedule'}"

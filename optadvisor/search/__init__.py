@@ -1,0 +1,1 @@
+"""Which probes next: it asks for trials, and is told their curves."""

@@ -1,0 +1,197 @@
+"""A run from start to finish. The command line, the app and the Python API all call these functions.
+
+Each blocks until it is done, tells `listener` how it goes, and ends early once `stop` is set.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+
+import psutil
+
+from optadvisor.errors import AdvisorError, InputError, Stopped
+from optadvisor.events import Listener, Progress
+from optadvisor.execution.devices import open_executor, parse_devices
+from optadvisor.execution.inline import InlineExecutor
+from optadvisor.execution.interface import Executor, Job, Lost, Watch
+from optadvisor.guide.tree import consult
+from optadvisor.report.advice import Advice, advise
+from optadvisor.request import Budget, Priority, Request
+from optadvisor.search.journal import Lap
+from optadvisor.search.race import run_lap
+from optadvisor.session.events import RunStarted
+from optadvisor.session.monitor import Monitor, OutOfTime
+from optadvisor.slot import usable_cores
+from optadvisor.store.run import StoredRun
+from optadvisor.store.runs import create_run
+from optadvisor.targets.profile import Profile
+from optadvisor.targets.source import Objects, Source, find_source, runner_of
+
+LOADING_SECONDS = 1_800  # a first load may download its data
+SHORTEST_LOADING_SECONDS = 20
+UNCHARGED_LOADING_FROM = 60  # seconds; the default budget's three minutes are meant for probes
+PRELOAD = ("optadvisor.trials.inspection",)
+
+
+@dataclass(frozen=True)
+class Session:
+    listener: Listener = lambda event: None
+    stop: threading.Event = field(default_factory=threading.Event)
+    cluster: str | None = None
+    objects: Objects | None = None
+    started_at: float = field(default_factory=time.monotonic)
+
+    def check(self, source: Source, device: str | None = None) -> Profile:
+        """Load the model file in a worker, take a step and validate."""
+        with closing(open_executor(device, preload=PRELOAD, most_workers=1)) as executor:
+            return self._inspect(executor, source, 0, LOADING_SECONDS)
+
+    def start(self, request: Request) -> Advice:
+        guidance = consult(request.answers)
+        if not guidance.in_scope:
+            raise InputError(guidance.remedies[0].cited)
+        parse_devices(request.device)
+        return self.resume(create_run(request))
+
+    def resume(self, run: StoredRun, budget: Budget | None = None) -> Advice:
+        """Go on with an unfinished run, or extend any run to a larger budget."""
+        with run.held():
+            request = run.file.request
+            is_new_budget = budget not in (None, request.budget)
+            if run.is_finished and budget and is_new_budget:
+                _check_larger(budget, run)
+            with self._working_on(run, idle=run.is_finished and not is_new_budget) as executor:
+                if is_new_budget or not run.laps:
+                    self._add_lap(run, executor, budget or request.budget, request.priority)
+                return (run.is_finished and run.advice()) or self._race(run, executor)
+
+    def confirm(self, run: StoredRun, priority: Priority) -> Advice:
+        """Race the leader under another priority against the baseline, on fresh seeds, beyond the budget."""
+        with run.held():
+            if not run.is_finished:
+                raise InputError(f"Run {run.id} has not finished. Resume it first.")
+            with self._working_on(run) as executor:
+                self._add_lap(run, executor, None, priority)
+                return self._race(run, executor)
+
+    @contextmanager
+    def _working_on(self, run: StoredRun, idle: bool = False) -> Iterator[Executor]:
+        """An executor that has loaded the run's workload, and found it unchanged."""
+        self.listener(RunStarted(run.id))
+        try:
+            with closing(self._executor(run, idle)) as executor:
+                self._load(run, executor)
+                yield executor
+        except Stopped:
+            raise
+        except AdvisorError as error:
+            if not run.laps:  # one that has begun can be resumed, once the cause is put right
+                with suppress(AdvisorError):
+                    run.update(error=str(error))
+            raise
+
+    def _executor(self, run: StoredRun, idle: bool) -> Executor:
+        source, device = run.file.request.source, run.file.request.device
+        if self.objects:
+            return InlineExecutor(parse_devices(device)[0])
+        if source.in_memory:
+            raise InputError(
+                f"Run {run.id} was given objects in Python. Pass them again, with resume={run.id!r}."
+            )
+        find_source(source.target)
+        return open_executor(device, self.cluster, run.log, PRELOAD, 1 if idle else None, source.path)
+
+    def _load(self, run: StoredRun, executor: Executor) -> None:
+        request, stored = run.file.request, run.file.profile
+        origin, budget = self.objects or request.source, request.budget
+        is_timed = budget.seconds is not None and not budget.is_default and stored is None
+        patience = max(budget.seconds or 0, SHORTEST_LOADING_SECONDS) if is_timed else LOADING_SECONDS
+        profile = self._inspect(executor, origin, request.seed, patience)
+        if profile.steps is None:
+            raise InputError(
+                "The best settings depend on the length of the real run, so it is never guessed. "
+                f"Set STEPS in {request.source.name}, or pass --steps or --epochs."
+            )
+        if stored and (difference := stored.fingerprint.difference(profile.fingerprint)):
+            raise InputError(f"Run {run.id} cannot be resumed: {difference}. Undo that, or start a new run.")
+        run.update(profile=stored or profile, error=None)
+        if self.cluster is None:
+            executor.slots = min(executor.slots, local_workers(profile, request.device))
+
+    def _inspect(self, executor: Executor, origin: Source | Objects, seed: int, patience: float) -> Profile:
+        def on_tick() -> None:
+            if self.stop.is_set():
+                raise Stopped("Stopped on request.")
+
+        self.listener(Progress("Loading the model and its data", 0))
+        job = Job(runner_of(origin).inspect, (origin, seed))
+        profiles = executor.run_everywhere(job, Watch(on_tick=on_tick, patience=patience))
+        for profile in profiles:
+            if isinstance(profile, Lost):
+                raise InputError(f"The model file could not be loaded and stepped: {profile.reason}.")
+            if difference := profiles[0].fingerprint.difference(profile.fingerprint):
+                raise InputError(
+                    f"The cluster's machines do not see the same thing. Between two, {difference}."
+                )
+        return profiles[0]
+
+    def _add_lap(self, run: StoredRun, executor: Executor, budget: Budget | None, priority: Priority) -> None:
+        request = run.file.request
+        run.update(
+            request=request.model_copy(update={"budget": budget or request.budget, "priority": priority}),
+            laps=(*run.laps, Lap(budget=budget, priority=priority, slots=executor.slots)),
+        )
+
+    def _race(self, run: StoredRun, executor: Executor) -> Advice:
+        request, profile = run.file.request, run.file.profile
+        assert profile
+        started_at = self.started_at
+        if request.budget.is_default:
+            started_at = max(started_at, time.monotonic() - UNCHARGED_LOADING_FROM)
+        workload = (self.objects or request.source, request.seed, profile)
+        monitor = Monitor(run, executor, workload, started_at, self.listener, self.stop, lambda: rank(run))
+        is_finished = True
+        try:
+            run_lap(monitor.prober, request, profile, only_confirm=run.laps[-1].budget is None)
+        except OutOfTime:
+            run.update_lap(clock=(*run.laps[-1].clock, monitor.prober.seconds_used()))
+        except Stopped:
+            is_finished = False
+        advice = rank(run)
+        run.save_advice(advice)
+        run.update_lap(finished=is_finished)
+        return advice
+
+
+def rank(run: StoredRun, priority: Priority | None = None) -> Advice:
+    """Advice from the probes that are stored, under any priority. Nothing is trained."""
+    request, profile = run.file.request, run.file.profile
+    if profile is None:
+        raise InputError(f"Run {run.id} has measured nothing yet.")
+    request = request.model_copy(update={"priority": priority or request.priority})
+    return advise(run.id, request, profile, run.records(), run.laps)
+
+
+def local_workers(profile: Profile, device: str | None) -> int:
+    """As many as this machine's cores and memory can hold, or one for each GPU named."""
+    if profile.device != "cpu":
+        return len(parse_devices(device))
+    each = (
+        profile.timing.memory_bytes + 40 * profile.parameters + 2**29
+    )  # optimizer state and the batch cache
+    fitting = (psutil.virtual_memory().available + profile.timing.memory_bytes) // each
+    return max(1, min(usable_cores() // profile.threads, fitting))
+
+
+def _check_larger(budget: Budget, run: StoredRun) -> None:
+    advice = run.advice()
+    assert advice
+    if (budget.runs or advice.cost.runs + 1) <= advice.cost.runs or (
+        budget.seconds or advice.cost.seconds + 1
+    ) <= advice.cost.seconds:
+        raise InputError(
+            f"Run {run.id} has already used {advice.cost.runs:.3g}x and {advice.cost.seconds:.0f} s. "
+            f"Give a budget larger than that to extend it, not {budget}."
+        )

@@ -1,0 +1,1 @@
+"""The ranking and the verdict, as values. The sentences are in `report`."""
