@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import ByteSize, Field, TypeAdapter, ValidationError
 
 from optadvisor.catalog.cards import card
 from optadvisor.errors import InputError
@@ -61,6 +61,7 @@ class Request(Record):
     optimizers: tuple[str, ...] = ()  # none: the guide and the priors choose
     seed: int = Field(default=0, ge=0, le=MOST_SEED)
     device: str | None = None
+    memory: int | None = None  # bytes that no candidate may need more of; none: the device's memory
 
     def command(self) -> str:
         """The command line that asks for the same."""
@@ -74,10 +75,29 @@ class Request(Record):
             "--optimizers": ",".join(self.optimizers),
             "--seed": self.seed,
             "--device": self.device,
+            "--memory": self.memory and f"{self.memory / 1e6:.12g}MB",
         }
         words = ["optadvisor", "recommend", source.short_target, *self.answers.as_flags()]
         words += [word for flag, value in options.items() if value for word in (flag, str(value))]
         return shlex.join([*words, "--", *source.arguments] if source.arguments else words)
+
+
+def parse_memory(size: str | int | None) -> int | None:
+    """Bytes, from text such as 8GB or 512MiB, or from a number of bytes."""
+    if size is None:
+        return None
+    refusal = InputError(
+        f"{size!r} is not an amount of memory. Give one with its unit, such as 8GB or 512MiB."
+    )
+    if isinstance(size, str) and not re.fullmatch(r"[\d.]+\s*([kmgt]i?)?b", size.strip().lower()):
+        raise refusal
+    try:
+        amount = int(TypeAdapter(ByteSize).validate_python(size))
+    except (ValidationError, OverflowError):
+        raise refusal from None
+    if amount <= 0:
+        raise refusal
+    return amount
 
 
 def parse_optimizers(names: str | Iterable[str] | None) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from typing import Protocol
 from optadvisor.record import Record
 from optadvisor.request import Budget, Priority
 from optadvisor.trials.observation import CohortRecord
+from optadvisor.trials.values import Settings
 
 
 class Lap(Record):
@@ -15,6 +16,8 @@ class Lap(Record):
     slots: int = 1
     clock: tuple[float, ...] = ()  # seconds used before the first round, and after each
     finished: bool = False
+    verify: Settings | None = None  # a lap with no budget that trains these and the baseline at full length
+    seeds: int = 2  # for `verify`
 
 
 class Journal(Protocol):

@@ -72,7 +72,7 @@ class Prober:
         earlier = [record for record in journal.records() if record.lap < self._lap]
         self.observations = [seen for record in earlier for seen in record.observations]
         self._round = 0
-        lap = journal.laps[-1]
+        self.lap = lap = journal.laps[-1]
         if lap.clock:
             self._started_at = time.monotonic() - lap.clock[-1]
         else:

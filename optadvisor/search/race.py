@@ -35,6 +35,9 @@ SEED_STRIDE = 1_009
 def run_lap(prober: Prober, request: Request, profile: Profile, only_confirm: bool) -> None:
     assert profile.steps
     search = Search(prober, request, profile, profile.steps)
+    if prober.lap.verify:
+        _verify(search, prober.lap.verify, prober.lap.seeds)
+        return
     if only_confirm:
         _confirm_again(search)
         return
@@ -258,3 +261,11 @@ def _confirm_again(search: Search) -> None:
     if earlier and (settings := earlier[-1].settings).weight_decay > search_priors().weak_decay:
         search.shrink = settings.lr * settings.weight_decay * search.real_steps
     _confirm(search, 2, earlier[-1].steps if earlier else max(seen.trial.steps for seen in search.seen))
+
+
+def _verify(search: Search, settings: Settings, seeds: int) -> None:
+    first = max((seen.trial.seed for seen in search.seen), default=search.request.seed) + 1
+    sides = [settings] + [baseline_settings(search.profile)] * (settings != baseline_settings(search.profile))
+    whole = Fidelity(search.real_steps)
+    trials = [search.trial(side, whole, (first + at) % 2**31) for at in range(seeds) for side in sides]
+    search.prober.run("Training at full length", verify=trials)

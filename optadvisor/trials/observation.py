@@ -8,8 +8,9 @@ from optadvisor.record import Record
 from optadvisor.trials.values import Cohort, Outcome, Settings, Trial
 
 # "search" probes choose the leader. "side" probes answer other questions, such as whether the run overfits.
-# "confirm" and "baseline" are the two sides of the pairs on fresh seeds.
-Purpose = Literal["search", "side", "confirm", "baseline"]
+# "confirm" and "baseline" are the two sides of the pairs on fresh seeds. "verify" is either side of a
+# pair at full length that the user asked for.
+Purpose = Literal["search", "side", "confirm", "baseline", "verify"]
 
 
 class Fidelity(NamedTuple):

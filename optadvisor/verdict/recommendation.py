@@ -1,12 +1,13 @@
 """Settings, with all that the user's loop must do to train as the probes did."""
 
-from typing import Any
+from typing import Any, get_args
 
 from optadvisor.errors import InputError
 from optadvisor.targets.profile import Profile
 from optadvisor.trials import recipe
 from optadvisor.trials.values import Settings
-from optadvisor.verdict.result import Findings, Probed, Recommendation
+from optadvisor.verdict.result import Findings, Option, OptionId, Probed, Recommendation
+from optadvisor.wording import listed
 
 AVERAGING_CALLS = (
     "Call optimizer.eval() before you validate or save in mid-run, and optimizer.train() after. "
@@ -45,3 +46,14 @@ def chosen(advice: Findings, optimizer: str | None) -> Recommendation:
             f"Run {advice.run} has no settings for {optimizer!r}. It measured: {', '.join(measured) or 'none'}."
         )
     return recommendation_of(settings, measured[wanted].probed, advice.profile)
+
+
+def option_of(findings: Findings, wanted: str) -> Option:
+    """One of the three options, by its id."""
+    if wanted not in get_args(OptionId):
+        raise InputError(f"There is no option called {wanted!r}. They are {listed(get_args(OptionId))}.")
+    stored = findings.options or (Option(id="best", recommendation=findings.recommendation),)
+    for option in stored:
+        if option.id == wanted:
+            return option
+    raise InputError(f"Run {findings.run} was stored without the option {wanted}. Start a new run to get it.")

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from optadvisor.evidence.behavior import Behavior
+from optadvisor.guide.content import Criterion
 from optadvisor.guide.tree import Guidance
 from optadvisor.record import Record
 from optadvisor.request import Request
@@ -14,6 +15,23 @@ from optadvisor.trials.values import Settings
 Verdict = Literal["switch", "keep", "unmeasured"]
 Status = Literal["ok", "diverged", "failed", "skipped"]
 Points = tuple[tuple[float, float], ...]
+OptionId = Literal["best", "smallest-change", "fastest"]
+Edge = Literal["lowest", "highest", "only"]  # which of the rates that were tried did best
+Exit = Literal[
+    "trailed",  # its forecast fell too far behind for more probes to be worth their cost
+    "unrestrained",  # the run overfits, and its kind of decay cannot be set against that
+    "memory",  # it would not fit
+    "unsuited",  # to this model or data; the note says how
+    "budget",  # the budget did not reach it
+    "diverged",
+    "failed",
+]
+Unmeasured = Literal[
+    "no-probes",  # the budget bought none, or the race was stopped before any ended
+    "too-short",  # the probes were too short for the forecast to prove anything either way
+    "nothing-learned",  # no probe ended clearly better than the untrained model
+    "doubt",  # the measurement means nothing; `Findings.doubt` says why
+]
 
 
 class Probed(Record):
@@ -32,6 +50,38 @@ class Recommendation(Settings):
     groups: tuple[dict[str, Any], ...] = ()  # parameter names, and the options that differ by group
     loop_requirements: dict[str, Any] = {}
     probed: Probed | None = None
+
+
+class Interval(Record):
+    """A score at the end of the real run, in the user's units: the median and an 80% interval."""
+
+    score: float
+    low: float  # never above `high`, whichever way is better
+    high: float
+
+
+class Forecast(Interval):
+    baseline: Interval
+    chance_better: float  # than the baseline, at full length; 0.5 for the baseline itself
+    share_of_steps: float | None = None  # a run this much of the length should match the baseline's result
+    at_equal_time: Interval | None = None  # in as many steps as fit in the baseline's time
+    chance_better_at_equal_time: float | None = None
+    equal_time_steps: int | None = None
+
+
+class Option(Record):
+    """One thing that the user could do."""
+
+    id: OptionId
+    recommendation: Recommendation
+    forecast: Forecast | None = None  # none where nothing was measured
+    same_as: OptionId | None = None  # an earlier option with the very same settings
+    is_baseline: bool = False  # it changes nothing: the user's set-up as it is, or the default
+    is_proven: bool = False  # it meets the bar for a switch
+    step_cost: float | None = None  # the time of a step, where the baseline's is 1
+    is_cost_measured: bool = False  # else it comes from the fixed cost model
+    seconds: float | None = None  # for the real run
+    peak_bytes: int | None = None
 
 
 class Candidate(Record):
@@ -58,6 +108,13 @@ class Candidate(Record):
     curve: Points = ()  # (step, training loss), averaged down
     rates: Points = ()  # (probe's rate, score)
     path: Points = ()  # the weights, for a model that has only two
+    forecast: Forecast | None = None  # at `settings`
+    left: Exit | None = None  # why it is not among the finalists
+    edge: Edge | None = None  # none where a worse rate lies on each side of its best
+    rates_at: Probed | None = None  # the best of the probes in `rates`, which are all of one length
+    other_scores: dict[str, float] = {}  # every entry of a dict from `evaluate`, in the probe behind `score`
+    measured_cost: float | None = None  # the time of a step, where the baseline's is 1
+    peak_bytes: int | None = None  # measured where it ran, and else from the cost model
 
 
 class Confirmation(Record):
@@ -72,6 +129,29 @@ class Confirmation(Record):
     gain: float | None  # the mean improvement of the score
     noise: float | None  # the standard error of the gain, from seeds and the held-out sample
     passed: bool
+    verified: bool = False  # these are the full-length pairs of `verify`
+    settings: Settings | None = None  # as they ran in these pairs
+    baseline_settings: Settings | None = None
+    other_scores: dict[str, float] = {}  # the means over the seeds
+    baseline_other_scores: dict[str, float] = {}
+
+
+class Tie(Record):
+    """Candidates that the forecast cannot tell apart."""
+
+    among: tuple[str, ...]  # the one that was chosen first
+    best_forecast: str  # the one with the best forecast score
+    decided_by: Criterion | Literal["own-optimizer"] | None = None  # none where `best_forecast` was chosen
+    used_rosenbrock: bool = False  # without the ranks from Rosenbrock's valley, another would have won
+
+
+class Prospect(Record):
+    """What a budget should buy."""
+
+    runs: float  # the budget: 3 is `--budget 3x`
+    seconds: float  # in all, on this machine
+    margin: float  # half the width of the forecast's 80% interval, as a share of the score
+    gains_found: float  # the share of real gains of 3% or more that get a `switch`
 
 
 class Cost(Record):
@@ -96,5 +176,17 @@ class Findings(Record):
     confirmation: Confirmation | None = None
     cost: Cost
     guide: Guidance
+    forecast: Forecast | None = None  # of the recommendation; none where nothing was measured
+    options: tuple[Option, ...] = ()  # all three, in order; `best` is the recommendation
+    challenger: Option | None = None  # the likeliest to beat the baseline, where that is recommended
+    tie: Tie | None = None
+    overfits: bool | None = None  # as the race's test found; none where it made no test
+    unmeasured: Unmeasured | None = None
+    doubt: str | None = None
+    settled: bool = False  # the search ended early, since more probes would have changed nothing
+    longest_probe: int = 0
+    baseline_seconds: float | None = None  # for the real run
+    memory_limit: int | None = None  # bytes
+    outlook: tuple[Prospect, ...] = ()  # larger budgets, where the result is unsure
     request: Request
     profile: Profile
