@@ -4,14 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from optadvisor.errors import InputError
 from optadvisor.record import Record
+from optadvisor.targets.script.recognition import REQUIRED, outline
 
 DEFAULT_BATCH_SIZE = 64
 MOST_STEPS = 100_000_000
 MOST_FILE_BYTES = 10_000_000
+
+Kind = Literal["model_file", "script", "trainer", "lightning"]
 
 
 def built_in_probes() -> dict[str, Path]:
@@ -29,6 +32,10 @@ class Source(Record):
     epochs: float | None = None
     batch_size: int = DEFAULT_BATCH_SIZE
     in_memory: bool = False  # given as objects, so it cannot be loaded again
+    kind: Kind = "model_file"
+    module: str | None = None  # for a script that is run as `python -m MODULE`
+    score: str | None = None  # for a script: the number that it prints after this label is the score
+    maximize: bool = False
 
     @property
     def path(self) -> Path:
@@ -89,6 +96,9 @@ def find_source(
     check_length(steps, epochs, batch_size)
     if target not in built_in_probes():
         target = _model_file(Path(target).expanduser())
+        if not (found := outline(target)).is_model_file:
+            lack = REQUIRED[found.missing[0]] if found.missing else "a model file's names without training"
+            raise InputError(f"{target.name} does not define {lack}. `optadvisor init` writes an example.")
     return Source(
         target=str(target),
         arguments=tuple(arguments),
