@@ -180,6 +180,9 @@ class Findings(Record):
     options: tuple[Option, ...] = ()  # all three, in order; `best` is the recommendation
     challenger: Option | None = None  # the likeliest to beat the baseline, where that is recommended
     tie: Tie | None = None
+    chance_needed: float | None = None  # a switch needs this chance of a gain of `gain_needed`
+    gain_needed: float | None = None  # a share of the baseline's score
+    merit: Criterion | None = None  # what earned a switch at equal quality, under the priority
     overfits: bool | None = None  # as the race's test found; none where it made no test
     unmeasured: Unmeasured | None = None
     doubt: str | None = None
@@ -187,6 +190,7 @@ class Findings(Record):
     longest_probe: int = 0
     baseline_seconds: float | None = None  # for the real run
     memory_limit: int | None = None  # bytes
+    prospect: Prospect | None = None  # of the budget that was spent, to set beside `outlook`
     outlook: tuple[Prospect, ...] = ()  # larger budgets, where the result is unsure
     request: Request
     profile: Profile
