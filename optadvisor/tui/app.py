@@ -1,24 +1,21 @@
-"""The app: its keys, and the way from screen to screen.
+"""The app: its keys, its themes and its first screen. Each screen opens the next.
 
 Screens after the first are imported when they are opened, so that the first appears at once.
 """
 
-from collections.abc import Callable, Iterable
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, ClassVar
 
 from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
 from optadvisor.tui.draft import Draft, Target
-from optadvisor.tui.frame import Keys, Page, Result
+from optadvisor.tui.frame import Keys, Page, open_screen
 from optadvisor.tui.screens.choose import ChooseScreen
 from optadvisor.tui.themes import DARK, LIGHT, remember_theme, remembered_theme
-
-if TYPE_CHECKING:
-    from optadvisor.tui.core import Core, Outcome
-    from optadvisor.tui.screens.race import Start
+from optadvisor.tui.visit import Visit
 
 
 class Walkthrough(App[None]):
@@ -35,73 +32,35 @@ class Walkthrough(App[None]):
 
     def __init__(self, target: Target | None = None, draft: Draft | None = None) -> None:
         super().__init__()
-        self.draft, self._target = draft or Draft(), target
-        self.parting_words = ""  # printed once the terminal is restored
+        self.visit, self._target = Visit(draft or Draft()), target
         self.register_theme(DARK)
         self.register_theme(LIGHT)
         remembered = remembered_theme()
         self.theme = remembered if remembered and remembered in self.available_themes else DARK.name
 
-    @cached_property
-    def core(self) -> "Core":
-        from optadvisor.tui.core import Core
-
-        return Core()
+    @property
+    def parting_words(self) -> str:
+        return self.visit.parting_words
 
     def get_default_screen(self) -> Screen[None]:
-        return ChooseScreen()
+        return ChooseScreen(self.visit)
 
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, lambda theme: remember_theme(theme.name))
         if self._target:
-            self.check(self._target)
+            from optadvisor.tui.screens.check import CheckScreen
 
-    def open(self, screen: Screen[Result], then: Callable[[Result | None], None] | None = None) -> None:
-        """Once only, although a key that is held down asks many times before the screen changes."""
-        if type(self.screen) is not type(screen):
-            self.push_screen(screen, then)
-
-    def check(self, target: Target) -> None:
-        from optadvisor.tui.screens.check import CheckScreen
-
-        self.open(CheckScreen(target))
-
-    def ask(self) -> None:
-        from optadvisor.tui.screens.guide import GuideScreen
-
-        self.open(GuideScreen())
-
-    def plan(self) -> None:
-        from optadvisor.tui.screens.plan import PlanScreen
-
-        self.open(PlanScreen())
-
-    def race(self, start: "Start", subject: str) -> None:
-        from optadvisor.tui.screens.race import RaceScreen
-
-        self.open(RaceScreen(start, subject), self.show)
-
-    def show(self, outcome: "Outcome | None") -> None:
-        """Open a result, in place of the one that it goes on from."""
-        from optadvisor.tui.screens.result import ResultScreen
-
-        if outcome:
-            if isinstance(self.screen, ResultScreen):
-                self.pop_screen()
-            self.open(ResultScreen(outcome))
-
-    def action_start_over(self) -> None:
-        self.screen_stack[0].pop_until_active()
+            open_screen(self, CheckScreen(self.visit, self._target))
 
     def action_help(self) -> None:
         from optadvisor.tui.screens.help import HelpScreen
 
-        self.open(HelpScreen())
+        open_screen(self, HelpScreen())
 
     def action_catalogue(self) -> None:
         from optadvisor.tui.screens.catalogue import CatalogueScreen
 
-        self.open(CatalogueScreen())
+        open_screen(self, CatalogueScreen())
 
     def action_toggle_dark(self) -> None:
         self.theme = (LIGHT if self.current_theme.dark else DARK).name
@@ -120,5 +79,5 @@ class Walkthrough(App[None]):
                 partial(self.call_later, self.run_action, binding.action, node),
             )
         if isinstance(screen, Page) and len(self.screen_stack) > 1:
-            yield SystemCommand("Start over", "Choose another model or run.", self.action_start_over)
+            yield SystemCommand("Start over", "Choose another model or run.", screen.action_start_over)
         yield SystemCommand("More themes", "Choose among all the themes.", self.action_change_theme)

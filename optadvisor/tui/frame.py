@@ -3,20 +3,19 @@
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, get_args
 
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.screen import ModalScreen, Screen
-from textual.widgets import Button, Footer, Input, Label, Static
+from textual.widgets import Button, Footer, Input, Label, Select, Static
 
 from optadvisor.errors import AdvisorError
+from optadvisor.request import Priority
 from optadvisor.terminal.text import plain
-
-if TYPE_CHECKING:
-    from optadvisor.tui.app import Walkthrough
+from optadvisor.tui.visit import Visit
 
 STEPS = {
     "Choose": "A model file of your own, or a built-in probe.",
@@ -54,16 +53,24 @@ def field(label: str, name: str, value: str = "", hint: str = "") -> Horizontal:
     return Horizontal(Label(label), entry, classes="field")
 
 
+def priority_menu(priority: Priority) -> Select[Priority]:
+    return Select.from_values(get_args(Priority), value=priority, allow_blank=False, compact=True)
+
+
+def open_screen(
+    app: App[Any], screen: Screen[Result], then: Callable[[Result | None], None] | None = None
+) -> None:
+    """Once only, although a key that is held down asks many times before the screen changes."""
+    if type(app.screen) is not type(screen):
+        app.push_screen(screen, then)
+
+
 class Working(Screen[Result]):
     """A screen whose slow work runs in threads, and ends when the screen does."""
 
     def __init__(self) -> None:
         super().__init__()
         self._stops: dict[str, threading.Event] = {}
-
-    @property
-    def walkthrough(self) -> "Walkthrough":
-        return cast("Walkthrough", self.app)
 
     @property
     def _is_gone(self) -> bool:
@@ -143,6 +150,13 @@ class Page(Working[Result]):
 
     STEP: ClassVar[str] = ""
 
+    def __init__(self, visit: Visit) -> None:
+        super().__init__()
+        self.visit = visit
+
+    def action_start_over(self) -> None:
+        self.app.screen_stack[0].pop_until_active()
+
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
@@ -150,7 +164,7 @@ class Page(Working[Result]):
         yield from ()
 
     def subject(self) -> str:
-        checked = self.walkthrough.draft.checked
+        checked = self.visit.draft.checked
         return checked.source.name if checked else ""
 
     def compose(self) -> ComposeResult:

@@ -16,6 +16,9 @@ from optadvisor.trials.values import Trial
 from optadvisor.tui.app import Walkthrough
 from optadvisor.tui.core import Outcome
 from optadvisor.tui.draft import Checked
+from optadvisor.tui.screens.guide import GuideScreen
+from optadvisor.tui.screens.plan import PlanScreen
+from optadvisor.tui.screens.result import show
 
 SMALL, LARGE = (80, 24), (200, 50)
 PATIENCE = 60  # seconds
@@ -133,7 +136,7 @@ def app_with(core=None, target=None):
     app = Walkthrough(target)
     app.animation_level = "none"
     if core:
-        app.core = core
+        app.visit.core = core
     return app
 
 
@@ -155,18 +158,18 @@ async def sees(pilot, *phrases):
 
 
 def _skip_the_check(app):
-    app.draft.checked = Checked(app.core.advice.request.source, app.core.profile)
+    app.visit.draft.checked = Checked(app.visit.core.advice.request.source, app.visit.core.profile)
 
 
 async def to_guide(pilot):
     _skip_the_check(pilot.app)
-    pilot.app.ask()
+    pilot.app.push_screen(GuideScreen(pilot.app.visit))
     await sees(pilot, "Question 1 of")
 
 
 async def to_plan(pilot):
     _skip_the_check(pilot.app)
-    pilot.app.plan()
+    pilot.app.push_screen(PlanScreen(pilot.app.visit))
     await sees(pilot, "Expected time")
 
 
@@ -177,7 +180,7 @@ async def to_race(pilot):
 
 
 async def to_result(pilot):
-    pilot.app.show(Outcome(pilot.app.core.advice, is_finished=True))
+    show(pilot.app.screen, Outcome(pilot.app.visit.core.advice, is_finished=True))
     await sees(pilot, "Verdict")
 
 

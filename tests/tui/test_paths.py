@@ -142,7 +142,7 @@ async def test_a_log_answers_whether_training_is_unstable(pilot, core, folder):
     await sees(pilot, "Yes, it is diverged")
     await pilot.press("enter")
     await sees(pilot, "Question 5", "RAdam")
-    assert pilot.app.draft.answers().unstable
+    assert pilot.app.visit.draft.answers().unstable
 
 
 @walks
@@ -158,7 +158,7 @@ async def test_a_file_without_a_length_is_asked_for_one(pilot, core, folder):
     fill(pilot, "length", "3,000")
     await pilot.press("enter")
     await sees(pilot, "Question 1", "[bold]net.py")
-    checked = pilot.app.draft.checked
+    checked = pilot.app.visit.draft.checked
     assert (checked.source.steps, checked.profile.steps, len(core.calls)) == (3000, 3000, 1)
 
 
@@ -230,7 +230,7 @@ async def test_all_of_the_plan_can_be_changed(pilot, core, folder):
     await sees(pilot, "Verdict")
     assert core.cluster == "local"
     assert core.calls[-2][2] == "cpu"  # it was timed again there
-    assert pilot.app.draft.command(core.calls[-1][1]) == (
+    assert pilot.app.visit.draft.command(core.calls[-1][1]) == (
         "optadvisor recommend digits --cluster local --regime minibatch --budget 3x --priority speed "
         "--optimizers adamw,schedule-free-adamw,soap,lamb --seed 7 --device cpu"
     )

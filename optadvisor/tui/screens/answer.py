@@ -12,7 +12,8 @@ from textual.widgets import Static
 from optadvisor.catalog.cards import card
 from optadvisor.guide.tree import consult
 from optadvisor.terminal.text import bullets, headed, labelled
-from optadvisor.tui.frame import BACK, Keys, Page, Words, button
+from optadvisor.tui.frame import BACK, Keys, Page, Words, button, open_screen
+from optadvisor.tui.screens.plan import PlanScreen
 from optadvisor.wording import listed
 
 
@@ -22,7 +23,7 @@ class AnswerScreen(Page[None]):
     BINDINGS: ClassVar[Keys] = [("enter", "go_on", "Measure it"), BACK]
 
     def body(self) -> ComposeResult:
-        answers = self.walkthrough.draft.answers()
+        answers = self.visit.draft.answers()
         guidance = consult(answers)
         if not guidance.in_scope:
             yield Words("None of these optimizers fits.", classes="title")
@@ -34,7 +35,7 @@ class AnswerScreen(Page[None]):
             for reason in guidance.reasons
         ]
         command = shlex.join(["optadvisor", "guide", *answers.as_flags()])
-        self.walkthrough.parting_words = f"The guide suggests {listed(names)}. For its reasons: {command}"
+        self.visit.parting_words = f"The guide suggests {listed(names)}. For its reasons: {command}"
         parts: dict[str, RenderableType] = {
             "Shortlist, best first": labelled(reasons),
             "Keep in mind": bullets(note.cited for note in (*guidance.remedies, *guidance.sanity_checks)),
@@ -45,16 +46,16 @@ class AnswerScreen(Page[None]):
         yield VerticalScroll(Static(headed(parts)), classes="panel")
 
     def buttons(self) -> ComposeResult:
-        draft = self.walkthrough.draft
+        draft = self.visit.draft
         yield button("Back", "back")
         if self.check_action("go_on", ()):
             yield button("Measure it" if draft.checked else "Measure it on a model", "go_on", is_main=True)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "go_on" or not self.walkthrough.draft.answers().no_gradients
+        return action != "go_on" or not self.visit.draft.answers().no_gradients
 
     def action_go_on(self) -> None:
-        if self.walkthrough.draft.checked:
-            self.walkthrough.plan()
+        if self.visit.draft.checked:
+            open_screen(self.app, PlanScreen(self.visit))
         else:
-            self.walkthrough.action_start_over()
+            self.action_start_over()

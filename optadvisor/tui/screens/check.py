@@ -17,7 +17,8 @@ from optadvisor.errors import InputError
 from optadvisor.targets.source import DEFAULT_BATCH_SIZE, built_in_probes
 from optadvisor.terminal.text import labelled
 from optadvisor.tui.draft import Checked, Target, whole_number
-from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field
+from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field, open_screen
+from optadvisor.tui.visit import Visit
 
 _DATA = ("--data", "Data folder", "where CIFAR-10 is; leave it empty to download it")
 PROBE_ARGUMENTS = {
@@ -49,8 +50,8 @@ class CheckScreen(Page[None]):
         BACK,
     ]
 
-    def __init__(self, target: Target) -> None:
-        super().__init__()
+    def __init__(self, visit: Visit, target: Target) -> None:
+        super().__init__(visit)
         self._target = target
         self._asked = None if target.arguments else PROBE_ARGUMENTS.get(target.name)
         self._loaded: tuple[Target, Checked] | None = None
@@ -101,7 +102,7 @@ class CheckScreen(Page[None]):
         return Target(self._target.name, tuple(arguments), *parse_length(self.typed("length")), batch_size)
 
     def action_check(self) -> None:
-        app = self.walkthrough
+        visit = self.visit
         try:
             target = self._entered()
         except InputError as error:
@@ -109,8 +110,8 @@ class CheckScreen(Page[None]):
             return
 
         def load(stop: Event) -> tuple[Checked, Facts]:
-            checked = app.core.check(target.source(), app.draft.device, stop)
-            return checked, app.core.understood(checked)
+            checked = visit.core.check(target.source(), visit.draft.device, stop)
+            return checked, visit.core.understood(checked)
 
         self._loaded, self._loading = None, target
         self.query_one("#facts", Static).update()
@@ -160,8 +161,10 @@ class CheckScreen(Page[None]):
             self._show(NEEDS_LENGTH, "Continue", "#length")
         else:
             self.say("fault", "")
-            self.walkthrough.draft.checked = checked
-            self.walkthrough.ask()
+            from optadvisor.tui.screens.guide import GuideScreen
+
+            self.visit.draft.checked = checked
+            open_screen(self.app, GuideScreen(self.visit))
 
     def _still_valid(self, target: Target) -> Checked | None:
         """What was loaded, if the fields have not changed since. New steps alone need no second load."""

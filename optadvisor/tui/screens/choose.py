@@ -1,4 +1,4 @@
-"""The first screen: what to advise on."""
+"""The first screen: what to advise on. The others are imported when opened, so that it appears at once."""
 
 import ast
 from pathlib import Path
@@ -15,7 +15,7 @@ from textual.widgets.option_list import Option
 from optadvisor.targets.source import built_in_probes
 from optadvisor.terminal.text import headed, labelled
 from optadvisor.tui.draft import Target
-from optadvisor.tui.frame import STEPS, Keys, Page, Words
+from optadvisor.tui.frame import STEPS, Keys, Page, Words, open_screen
 
 FIRST_PROBES = ("digits", "rosenbrock", "cifar10-small")  # the quickest first
 WAYS_IN = {
@@ -81,27 +81,35 @@ class ChooseScreen(Page[None]):
         self.action_take(str(event.option_id))
 
     def action_take(self, way: str) -> None:
-        app = self.walkthrough
         if way == "file":
             from optadvisor.tui.screens.files import FileDialog
 
-            app.open(FileDialog(), self._open)
+            open_screen(self.app, FileDialog(), self._open)
         elif way == "starter":
             from optadvisor.tui.screens.starter import StarterDialog
 
-            app.open(StarterDialog(), self._open)
+            open_screen(self.app, StarterDialog(), self._open)
         elif way == "runs":
             from optadvisor.tui.screens.runs import RunsScreen
 
-            app.open(RunsScreen())
+            open_screen(self.app, RunsScreen(self.visit))
         elif way == "guide":
-            app.draft.checked = None
-            app.ask()
+            from optadvisor.tui.screens.guide import GuideScreen
+
+            self.visit.draft.checked = None
+            open_screen(self.app, GuideScreen(self.visit))
         elif way == "catalogue":
-            app.action_catalogue()
+            from optadvisor.tui.screens.catalogue import CatalogueScreen
+
+            open_screen(self.app, CatalogueScreen())
         else:
-            app.check(Target(way))
+            self._check(way)
 
     def _open(self, path: Path | None) -> None:
         if path:
-            self.walkthrough.check(Target(str(path.absolute())))
+            self._check(str(path.absolute()))
+
+    def _check(self, name: str) -> None:
+        from optadvisor.tui.screens.check import CheckScreen
+
+        open_screen(self.app, CheckScreen(self.visit, Target(name)))

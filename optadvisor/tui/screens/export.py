@@ -14,8 +14,9 @@ from textual.widgets import Input, Label, Select, Static
 from optadvisor.report.advice import Advice
 from optadvisor.report.files import export_file, export_text
 from optadvisor.terminal.text import plain
-from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field
+from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field, open_screen
 from optadvisor.tui.screens.prompts import ReplaceDialog
+from optadvisor.tui.visit import Visit
 from optadvisor.wording import rate
 
 FORMATS = {".py": "Python module", ".json": "JSON", ".html": "HTML report"}
@@ -59,8 +60,8 @@ class ExportScreen(Page[None]):
         BACK,
     ]
 
-    def __init__(self, advice: Advice) -> None:
-        super().__init__()
+    def __init__(self, visit: Visit, advice: Advice) -> None:
+        super().__init__(visit)
         self._advice = advice
 
     def subject(self) -> str:
@@ -78,7 +79,7 @@ class ExportScreen(Page[None]):
         yield VerticalScroll(Static(id="preview"), classes="panel")
         yield Words(id="fault")
         yield Words(id="done")
-        yield Words(f"$ {self.walkthrough.draft.command(self._advice.request)}", id="command")
+        yield Words(f"$ {self.visit.draft.command(self._advice.request)}", id="command")
 
     def buttons(self) -> ComposeResult:
         yield button("Back", "back")
@@ -138,8 +139,8 @@ class ExportScreen(Page[None]):
     def action_save(self) -> None:
         path = Path(expanduser(self.typed("path")))  # noqa: PTH111
         if isfile(path):  # noqa: PTH113
-            self.walkthrough.open(
-                ReplaceDialog(path), lambda agreed: self._save(path, True) if agreed else None
+            open_screen(
+                self.app, ReplaceDialog(path), lambda agreed: self._save(path, True) if agreed else None
             )
         else:
             self._save(path, False)
@@ -149,7 +150,7 @@ class ExportScreen(Page[None]):
 
         def saved(_: None) -> None:
             self._report(f"Wrote {path}.")
-            self.walkthrough.parting_words = plain(f"Wrote {path} from run {self._advice.run}.")
+            self.visit.parting_words = plain(f"Wrote {path} from run {self._advice.run}.")
 
         self._report("Writing…")
         self.work(lambda _: export_file(self._advice, path, optimizer=optimizer, force=force), saved)
@@ -159,7 +160,7 @@ class ExportScreen(Page[None]):
         self.work(lambda _: export_text(self._advice, suffix, optimizer), self._copy, group="copy")
 
     def action_copy_command(self) -> None:
-        self._copy(self.walkthrough.draft.command(self._advice.request))
+        self._copy(self.visit.draft.command(self._advice.request))
 
     def _copy(self, text: str) -> None:
         self.app.copy_to_clipboard(text)

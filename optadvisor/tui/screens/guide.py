@@ -13,8 +13,10 @@ from optadvisor.catalog.cards import card
 from optadvisor.guide.content import Question
 from optadvisor.guide.tree import Guidance, consult, questions
 from optadvisor.tui.draft import Answer
-from optadvisor.tui.frame import BACK, Keys, Page, Words, button
+from optadvisor.tui.frame import BACK, Keys, Page, Words, button, open_screen
 from optadvisor.tui.screens.answer import AnswerScreen
+from optadvisor.tui.screens.plan import PlanScreen
+from optadvisor.tui.visit import Visit
 
 READ_LOGS = "logs"
 
@@ -53,8 +55,8 @@ class GuideScreen(Page[None]):
         BACK,
     ]
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
         self._questions, self._place = questions(), 0
 
     @property
@@ -85,7 +87,7 @@ class GuideScreen(Page[None]):
         self._ask(0)
 
     def _ask(self, place: int) -> None:
-        self._place, draft = place, self.walkthrough.draft
+        self._place, draft = place, self.visit.draft
         question = self._question
         self.query_one("#asking").border_title = f"Question {place + 1} of {len(self._questions)}"
         self.say("question", question.text)
@@ -105,7 +107,7 @@ class GuideScreen(Page[None]):
         """The shortlist shows what the highlighted answer would do."""
         question, place = self._question, self.query_one(OptionList).highlighted or 0
         trying = {question.field: question.choices[place].value} if place < len(question.choices) else {}
-        self.query_one("#names", Static).update(_shortlist(consult(self.walkthrough.draft.answers(**trying))))
+        self.query_one("#names", Static).update(_shortlist(consult(self.visit.draft.answers(**trying))))
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         if event.option not in event.option_list.options or not self.is_active:
@@ -113,7 +115,7 @@ class GuideScreen(Page[None]):
         if event.option_id == READ_LOGS:
             from optadvisor.tui.screens.diagnose import DiagnoseDialog
 
-            self.walkthrough.open(DiagnoseDialog(), self._diagnosed)
+            open_screen(self.app, DiagnoseDialog(), self._diagnosed)
         else:
             self._take(self._question.choices[event.option_index].value)
 
@@ -122,7 +124,7 @@ class GuideScreen(Page[None]):
             self._take(is_unstable)
 
     def _take(self, answer: Answer) -> None:
-        draft, name = self.walkthrough.draft, self._question.field
+        draft, name = self.visit.draft, self._question.field
         draft.said[name] = answer
         if name in draft.revealed() and draft.revealed()[name][0] == answer:
             del draft.said[name]  # the model's answer, which the next model must not inherit
@@ -138,11 +140,11 @@ class GuideScreen(Page[None]):
             super().action_back()
 
     def action_answer(self) -> None:
-        self.walkthrough.open(AnswerScreen())
+        open_screen(self.app, AnswerScreen(self.visit))
 
     def action_finish(self) -> None:
-        draft = self.walkthrough.draft
+        draft = self.visit.draft
         if draft.checked and not draft.answers().no_gradients:
-            self.walkthrough.plan()
+            open_screen(self.app, PlanScreen(self.visit))
         else:
             self.action_answer()

@@ -1,7 +1,7 @@
 """Who races, what matters most and for how long, with the time that it should take."""
 
 from threading import Event
-from typing import ClassVar, get_args
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -15,7 +15,8 @@ from optadvisor.execution.devices import parse_devices
 from optadvisor.report.preview import Preview
 from optadvisor.request import Budget, Priority, Request
 from optadvisor.tui.draft import Checked
-from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field
+from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field, priority_menu
+from optadvisor.tui.screens.result import race
 from optadvisor.wording import duration
 
 PRIORITIES: dict[Priority, str] = {
@@ -36,10 +37,6 @@ FIELDS = {
 }
 
 
-def priority_menu(priority: Priority) -> Select[Priority]:
-    return Select.from_values(get_args(Priority), value=priority, allow_blank=False, compact=True)
-
-
 class PlanScreen(Page[None]):
     STEP = "Plan"
     AUTO_FOCUS = "#start"
@@ -49,7 +46,7 @@ class PlanScreen(Page[None]):
     ]
 
     def body(self) -> ComposeResult:
-        draft = self.walkthrough.draft
+        draft = self.visit.draft
         with Horizontal():
             yield SelectionList[str](classes="panel")
             with VerticalScroll(id="settings", classes="panel", can_focus=False) as settings:
@@ -73,7 +70,7 @@ class PlanScreen(Page[None]):
 
     def on_unmount(self) -> None:
         """A device that did not work would keep every file from loading, and so from coming back here."""
-        draft = self.walkthrough.draft
+        draft = self.visit.draft
         draft.device = draft.checked.device if draft.checked else ""
 
     def on_descendant_focus(self) -> None:
@@ -81,28 +78,28 @@ class PlanScreen(Page[None]):
             self.query_one(f"#{name}-hint").set_class(self.query_one(f"#{name}").has_focus, "current")
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        setattr(self.walkthrough.draft, str(event.input.id), event.value.strip())
+        setattr(self.visit.draft, str(event.input.id), event.value.strip())
         self._estimate()
 
     def on_input_submitted(self) -> None:
         self.query_one("#start").focus()
 
     def on_select_changed(self) -> None:
-        draft = self.walkthrough.draft
+        draft = self.visit.draft
         draft.priority = self.query_one(Select).selection or "balanced"
         self._estimate()
 
     def on_selection_list_selection_toggled(self) -> None:
-        self.walkthrough.draft.optimizers = tuple(self.query_one(SelectionList).selected)
+        self.visit.draft.optimizers = tuple(self.query_one(SelectionList).selected)
         self._estimate()
 
     def action_automatic(self) -> None:
-        self.walkthrough.draft.optimizers = None
+        self.visit.draft.optimizers = None
         self._estimate()
 
     def _request(self) -> Request | None:
         try:
-            request = self.walkthrough.draft.request()
+            request = self.visit.draft.request()
             parse_devices(request.device)
         except InputError as error:
             self.abandon()
@@ -117,22 +114,26 @@ class PlanScreen(Page[None]):
         super().fail(error)
 
     def _estimate(self) -> None:
-        app = self.walkthrough
-        checked, device, is_automatic = app.draft.checked, app.draft.device, app.draft.optimizers is None
+        visit = self.visit
+        checked, device, is_automatic = (
+            visit.draft.checked,
+            visit.draft.device,
+            visit.draft.optimizers is None,
+        )
         assert checked
-        self.say("meaning", PRIORITIES[app.draft.priority])
+        self.say("meaning", PRIORITIES[visit.draft.priority])
         candidates = self.query_one(SelectionList)
         candidates.border_title = f"Candidates: {'automatic' if is_automatic else 'your own'}"
         if not candidates.option_count:
-            self._list(app.draft.optimizers or ())
+            self._list(visit.draft.optimizers or ())
         if (request := self._request()) is None:
             return
         if device != checked.device:
             self.say("expected", "Timing a step on that device…")
 
         def estimate(stop: Event) -> tuple[Checked, Preview]:
-            timed = checked if device == checked.device else app.core.check(checked.source, device, stop)
-            return timed, app.core.preview(request, timed)
+            timed = checked if device == checked.device else visit.core.check(checked.source, device, stop)
+            return timed, visit.core.preview(request, timed)
 
         self.work(estimate, lambda found: self._expect(*found))
 
@@ -147,7 +148,7 @@ class PlanScreen(Page[None]):
         )
 
     def _expect(self, checked: Checked, preview: Preview) -> None:
-        draft = self.walkthrough.draft
+        draft = self.visit.draft
         draft.checked = checked
         if draft.optimizers is None and self.query_one(SelectionList).selected != list(preview.candidates):
             self._list(preview.candidates)
@@ -161,4 +162,4 @@ class PlanScreen(Page[None]):
     def action_start(self) -> None:
         if request := self._request():
             self.abandon()
-            self.walkthrough.race(lambda session: session.start(request), request.source.name)
+            race(self, lambda session: session.start(request), request.source.name)

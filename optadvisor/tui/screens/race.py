@@ -23,6 +23,7 @@ from optadvisor.tui.chart import Chart
 from optadvisor.tui.core import Outcome
 from optadvisor.tui.frame import BACK, Keys, Page, Words
 from optadvisor.tui.live import Live
+from optadvisor.tui.visit import Visit
 from optadvisor.wording import duration
 
 Start = Callable[[Session], Advice]
@@ -38,8 +39,8 @@ class RaceScreen(Page[Outcome]):
         BACK,
     ]
 
-    def __init__(self, start: Start, subject: str) -> None:
-        super().__init__()
+    def __init__(self, visit: Visit, start: Start, subject: str) -> None:
+        super().__init__(visit)
         self._start, self._subject = start, subject
         self._live, self._stop = Live(), threading.Event()
         self._inbox: deque[Event] = deque()  # drained once a frame, so a flood of events cannot delay a key
@@ -70,11 +71,11 @@ class RaceScreen(Page[Outcome]):
         self._run(self._start)
 
     def _run(self, start: Start) -> None:
-        app = self.walkthrough
+        visit = self.visit
 
         def race(stop: threading.Event) -> Outcome | None:
-            advice = start(app.core.session(self._inbox.append, stop, app.draft.cluster))
-            return app.core.outcome(advice.run)
+            advice = start(visit.core.session(self._inbox.append, stop, visit.draft.cluster))
+            return visit.core.outcome(advice.run)
 
         self.say("fault", "")
         self._stop = self.work(race, self._finish)
@@ -87,7 +88,7 @@ class RaceScreen(Page[Outcome]):
         for _ in range(len(self._inbox)):
             live.hear(self._inbox.popleft())
         if live.run and live.ended:
-            self.walkthrough.parting_words = resume_hint(live.run)
+            self.visit.parting_words = resume_hint(live.run)
         left = live.progress.seconds_left
         self.say("stage", "Stopping…" if self._stop.is_set() else live.progress.stage)
         done = f"{live.ended} probe{'s' * (live.ended != 1)} done"
@@ -146,7 +147,7 @@ class RaceScreen(Page[Outcome]):
             self.close()
 
     def action_retry(self) -> None:
-        run, core = self._live.run, self.walkthrough.core
+        run, core = self._live.run, self.visit.core
         if run and self._live.ended:
             self._run(lambda session: session.resume(core.open(run)))
         else:  # nothing is lost by starting again

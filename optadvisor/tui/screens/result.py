@@ -15,12 +15,12 @@ from optadvisor.terminal.text import bullets, defined, headed, plain
 from optadvisor.tui.candidates import Candidates
 from optadvisor.tui.chart import Chart
 from optadvisor.tui.core import Outcome
-from optadvisor.tui.frame import BACK, Keys, Page, Words, button
+from optadvisor.tui.frame import BACK, Keys, Page, Words, button, open_screen, priority_menu
 from optadvisor.tui.screens.export import ExportScreen
-from optadvisor.tui.screens.plan import priority_menu
 from optadvisor.tui.screens.prompts import BudgetDialog
-from optadvisor.tui.screens.race import resume_hint
+from optadvisor.tui.screens.race import RaceScreen, Start, resume_hint
 from optadvisor.tui.verdict import Verdict
+from optadvisor.tui.visit import Visit
 
 CHARTS = ("curves", "rates", "paths")
 PANES = ("candidates", "why", *CHARTS, "terms")
@@ -44,8 +44,8 @@ class ResultScreen(Page[None]):
         BACK,
     ]
 
-    def __init__(self, outcome: Outcome) -> None:
-        super().__init__()
+    def __init__(self, visit: Visit, outcome: Outcome) -> None:
+        super().__init__(visit)
         self._outcome, self.advice = outcome, outcome.advice
 
     def subject(self) -> str:
@@ -100,7 +100,7 @@ class ResultScreen(Page[None]):
 
         given = self._outcome.advice  # what is stored, whatever priority is being tried
         hint = f"To write the settings: optadvisor export {given.run} -o optimizer.py"
-        self.walkthrough.parting_words = (
+        self.visit.parting_words = (
             f"{plain(given.headline)}\n{hint}" if is_finished else resume_hint(given.run)
         )
 
@@ -139,22 +139,38 @@ class ResultScreen(Page[None]):
         given = self._outcome.advice
         self.abandon()
         if priority != given.request.priority:
-            self.work(lambda _: self.walkthrough.core.rank(given.run, priority), self._show)
+            self.work(lambda _: self.visit.core.rank(given.run, priority), self._show)
         elif self.advice is not given:
             self._show(given)
 
     def action_export(self) -> None:
-        self.walkthrough.open(ExportScreen(self.advice))
+        open_screen(self.app, ExportScreen(self.visit, self.advice))
 
     def action_confirm(self) -> None:
-        run, priority, core = self.advice.run, self.advice.request.priority, self.walkthrough.core
-        self.walkthrough.race(lambda session: session.confirm(core.open(run), priority), self.subject())
+        run, priority, core = self.advice.run, self.advice.request.priority, self.visit.core
+        race(self, lambda session: session.confirm(core.open(run), priority), self.subject())
 
     def action_resume(self, budget: Budget | None = None) -> None:
-        run, core = self.advice.run, self.walkthrough.core
-        self.walkthrough.race(lambda session: session.resume(core.open(run), budget), self.subject())
+        run, core = self.advice.run, self.visit.core
+        race(self, lambda session: session.resume(core.open(run), budget), self.subject())
 
     def action_extend(self) -> None:
-        self.walkthrough.open(
-            BudgetDialog(self.advice.cost), lambda budget: self.action_resume(budget) if budget else None
+        open_screen(
+            self.app,
+            BudgetDialog(self.advice.cost),
+            lambda budget: self.action_resume(budget) if budget else None,
         )
+
+
+def race(page: Page[None], start: Start, subject: str) -> None:
+    """Watch a race, and then see its result."""
+    open_screen(page.app, RaceScreen(page.visit, start, subject), lambda outcome: show(page, outcome))
+
+
+def show(page: Page[None], outcome: Outcome | None) -> None:
+    """Open a result, in place of the one that it goes on from."""
+    if outcome:
+        app = page.app
+        if isinstance(app.screen, ResultScreen):
+            app.pop_screen()
+        open_screen(app, ResultScreen(page.visit, outcome))

@@ -10,6 +10,8 @@ from optadvisor.store.runs import RunSummary
 from optadvisor.terminal.text import plain
 from optadvisor.tui.core import Outcome
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button
+from optadvisor.tui.screens.result import race, show
+from optadvisor.tui.visit import Visit
 
 LONGEST_NAME = 18
 
@@ -19,8 +21,8 @@ class RunsScreen(Page[None]):
     AUTO_FOCUS = "DataTable"
     BINDINGS: ClassVar[Keys] = [BACK]
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
         self._runs: list[RunSummary] = []
 
     def subject(self) -> str:
@@ -38,7 +40,7 @@ class RunsScreen(Page[None]):
         yield button("Open", "open", is_main=True)
 
     def on_screen_resume(self) -> None:
-        self.work(lambda _: self.walkthrough.core.runs(), self._list)
+        self.work(lambda _: self.visit.core.runs(), self._list)
 
     def _list(self, runs: list[RunSummary]) -> None:
         self._runs = runs
@@ -66,12 +68,12 @@ class RunsScreen(Page[None]):
     def action_open(self) -> None:
         if not self._runs:
             return
-        run, app = self._runs[self.query_one(DataTable).cursor_row], self.walkthrough
+        run, core = self._runs[self.query_one(DataTable).cursor_row], self.visit.core
 
         def go_on(outcome: Outcome | None) -> None:
             if outcome:
-                app.show(outcome)
+                show(self, outcome)
             else:
-                app.race(lambda session: session.resume(app.core.open(run.id)), run.target or "")
+                race(self, lambda session: session.resume(core.open(run.id)), run.target or "")
 
-        self.work(lambda _: app.core.outcome(run.id), go_on)
+        self.work(lambda _: core.outcome(run.id), go_on)
