@@ -30,6 +30,7 @@ class Capabilities(Record):
     averages_weights: bool = False  # has `train()` and `eval()`; BatchNorm's statistics would be stale
     needs_matrices: bool = False  # nothing but a fallback on a model without hidden matrices
     finds_own_rate: bool = False  # `lr` is a multiplier, and all groups must share it
+    complex_weights: bool = True  # takes them as pairs of real numbers, as torch does
     shardable: bool = True  # right when each process holds only a slice of a tensor
 
 
@@ -40,6 +41,7 @@ class Probe(Record):
     settings: dict[str, Any] = {}  # arguments that differ from the defaults, such as a momentum
     run_length: dict[str, float] = {}  # arguments counted in steps, as shares of the run
     hidden_group: dict[str, Any] = {}  # options of the group of hidden matrices
+    stacked_group: dict[str, Any] = {}  # laid over those for stacks of matrices, such as experts
     other_groups: dict[str, Any] = {}  # options of every other group
     passes: float  # elementwise passes over the parameters in a step: the fixed cost model
     matrix_products: float = 0  # products of a weight's size with a square of one of its sides, a step

@@ -1,7 +1,18 @@
 """The optimizers, as `torch.optim.Optimizer` classes. This package imports only torch."""
 
 from optadvisor.optim.restarts import SGDR
-from optadvisor.optim.rules.adam import Adam, AdaMax, AdamW, AMSGrad, DiffGrad, NAdam, QHAdam, RAdam, Yogi
+from optadvisor.optim.rules.adam import (
+    Adam,
+    AdaMax,
+    AdamW,
+    AdEMAMix,
+    AMSGrad,
+    DiffGrad,
+    NAdam,
+    QHAdam,
+    RAdam,
+    Yogi,
+)
 from optadvisor.optim.rules.adaptive import MADGRAD, AdaDelta, AdaGrad, RMSprop
 from optadvisor.optim.rules.bounded import AdaBound, AdaMod
 from optadvisor.optim.rules.layerwise import LAMB, LARS, Adafactor, NovoGrad
@@ -29,6 +40,7 @@ __all__ = [
     "SOAP",
     "SWATS",
     "AMSGrad",
+    "AdEMAMix",
     "AdaBound",
     "AdaDelta",
     "AdaGrad",

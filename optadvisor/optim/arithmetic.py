@@ -3,6 +3,8 @@
 A float takes torch's one-pass kernel. `lanes` is the number of leading lane axes, 0 or 1.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -12,6 +14,10 @@ Number = float | Tensor
 def is_zero(value: Number) -> bool:
     """Whether a term can be left out. A tensor is never read, since that would wait on the device."""
     return not isinstance(value, Tensor) and value == 0
+
+
+def as_real(x: Tensor) -> Tensor:
+    return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x
 
 
 def add_(x: Tensor, y: Tensor, scale: Number) -> Tensor:
@@ -47,6 +53,13 @@ def average_square_(mean: Tensor, x: Tensor, beta: Number) -> Tensor:
     return mean.mul_(beta).addcmul_(x, x, value=1 - beta)
 
 
+def for_each_matrix(value: Number, matrices: Tensor) -> Number:
+    """A setting, shaped against a batch in which each lane's matrices lie together."""
+    if not isinstance(value, Tensor):
+        return value
+    return value.to(matrices).reshape(-1, 1).expand(-1, len(matrices) // value.numel()).reshape(-1, 1, 1)
+
+
 def total(x: Tensor, lanes: int) -> Tensor:
     """Each lane's sum, shaped to broadcast against x."""
     return x.sum(tuple(range(lanes, x.ndim)), keepdim=bool(lanes)) if x.ndim > lanes else x.clone()
@@ -76,6 +89,10 @@ def larger(a: Number, b: Number) -> Number:
 
 def smaller(a: Number, b: Number) -> Number:
     return -larger(-a, -b)
+
+
+def log(x: Number) -> Number:
+    return x.log() if isinstance(x, Tensor) else math.log(x)
 
 
 def share(part: Number, whole: Number) -> Number:

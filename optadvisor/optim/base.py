@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
+from optadvisor.optim.arithmetic import as_real
 from optadvisor.optim.settings import Group, Settings, check_options, shaped
 
 State = dict[str, Any]
@@ -20,6 +21,7 @@ class RuleOptimizer(torch.optim.Optimizer):
     """A subclass names its settings in `__init__` and gives `update`, which lanes call too."""
 
     elementwise: ClassVar[bool] = True
+    takes_complex: ClassVar[bool] = True  # as pairs of real numbers, as in torch
 
     def __init__(self, params: ParamsT, arguments: Mapping[str, Any]) -> None:
         super().__init__(params, {name: arguments[name] for name in self.default_settings()})
@@ -82,8 +84,8 @@ class RuleOptimizer(torch.optim.Optimizer):
     @classmethod
     def settings_for(cls, group: Group, w: Tensor, lanes: int, run_step: int) -> Settings:
         names = (*cls.default_settings(), "base_lr")
-        values = {name: shaped(group[name], w) if lanes else group[name] for name in names}
-        return Settings(**values, lanes=lanes, run_step=run_step)
+        values = {name: shaped(group[name], as_real(w)) if lanes else group[name] for name in names}
+        return Settings(**values, lanes=lanes, run_step=run_step, is_complex=w.is_complex())
 
     @classmethod
     def advance(
@@ -99,12 +101,12 @@ class RuleOptimizer(torch.optim.Optimizer):
                 for w, g in zip(group["params"], remaining, strict=False):
                     if g is None:
                         continue
-                    kind = (w.ndim, w.dtype, w.device) if lanes else w.device
+                    kind = (w.ndim, w.dtype, w.device) if lanes else (w.dtype, w.device)
                     if kind not in settings:
                         settings[kind] = cls.settings_for(group, w, lanes, run_step)
                     state = states[w]
                     state["step"] = state.get("step", 0) + 1
-                    yield w, g.to_dense() if g.is_sparse else g, state, settings[kind]
+                    yield as_real(w), as_real(g.to_dense() if g.is_sparse else g), state, settings[kind]
 
         cls.update_all(updates(iter(grads)), groups)
         cls.after_step(groups, states, lanes)
@@ -112,9 +114,14 @@ class RuleOptimizer(torch.optim.Optimizer):
     def add_param_group(self, param_group: Group) -> None:
         self.complete(param_group, self.defaults)
         super().add_param_group(param_group)
-        if any(w.is_complex() for w in param_group["params"]):
+        if not self.takes_complex and any(w.is_complex() for w in param_group["params"]):
             self.param_groups.pop()
             raise ValueError(f"{type(self).__name__} does not take complex parameters.")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:  # one saved by an earlier version lacks the newer options
+            group.update(self.defaults | group)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():

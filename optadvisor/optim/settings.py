@@ -27,6 +27,7 @@ class Settings(SimpleNamespace):
 
     lanes: int  # leading lane axes: 0 or 1
     run_step: int  # the optimizer's steps, this one included; a parameter may have missed some
+    is_complex: bool  # the weights are complex, so their last axis holds the real and imaginary parts
     base_lr: Any  # `lr` before any scheduler changed it
 
 
@@ -66,7 +67,7 @@ def _check_range(optimizer: str, name: str, values: Collection[float]) -> None:
             wanted = "at least 0"
         elif value >= 1 and name in BELOW_ONE:
             wanted = "below 1"
-        elif value > 1 and name in AT_MOST_ONE:
+        elif value > 1 and name in AT_MOST_ONE and (optimizer, name) != ("AdEMAMix", "alpha"):
             wanted = "at most 1"
         else:
             continue

@@ -55,7 +55,8 @@ def _build(advice: Answer, recommendation: Recommendation) -> list[str]:
     takes_sparse = known.capabilities.sparse_gradients and not recommendation.weight_decay
     torch_suffices = known.torch_class and (takes_sparse or not advice.profile.sparse_gradients)
     constructor = f"torch.optim.{known.torch_class}" if torch_suffices else known.class_name
-    imports = "import math\nimport warnings\nfrom typing import Any\n\nimport torch"
+    imports = "import math\nimport warnings\nfrom collections.abc import Iterable\n"
+    imports += "from typing import Any\n\nimport torch"
     if not torch_suffices:
         imports += f"\n\nfrom optadvisor.optim import {known.class_name}"
     arguments = [f"{name}={value!r}" for name, value in recipe.fixed_arguments(recommendation).items()]
@@ -66,7 +67,7 @@ def _build(advice: Answer, recommendation: Recommendation) -> list[str]:
         f"def configure_optimizers(model, steps={advice.steps}):",
         '    """Return (optimizer, scheduler) for a run of `steps` updates."""',
         f"    optimizer = {constructor}(",
-        "        groups_by_name(model, PARAMETER_GROUPS),",
+        f"        groups_by_name(model, PARAMETER_GROUPS, {tuple(getattr(advice.profile, 'untrained', ()))!r}),",
         *(f"        {argument}," for argument in arguments),
         "    )",
         f"    return optimizer, WarmupSchedule(optimizer, steps, warmup={schedule.warmup!r}, shape={schedule.shape!r})",
@@ -75,7 +76,7 @@ def _build(advice: Answer, recommendation: Recommendation) -> list[str]:
         imports,
         "\n".join(configure),
         "\n".join(["PARAMETER_GROUPS = [", *map(_group, recommendation.groups), "]"]),
-        *_embedded("optim/groups.py", "groups_by_name"),
+        *_embedded("optim/groups.py", "WRAPPER_NAMES", "unwrapped", "groups_by_name"),
         *_embedded("optim/schedule.py", "rate_factor", "WarmupSchedule"),
     ]
 
@@ -119,8 +120,12 @@ def configure_optimizers(model, steps={advice.steps}):
     ]
 
 
+def _name(node: ast.stmt) -> str | None:
+    return ast.unparse(node.targets[0]) if isinstance(node, ast.Assign) else getattr(node, "name", None)
+
+
 def _embedded(module: str, *names: str) -> list[str]:
     """The very code that the probes ran, read as text because importing it would import torch."""
     code = files("optadvisor").joinpath(module).read_text(encoding="utf-8")
-    nodes = (node for node in ast.parse(code).body if getattr(node, "name", None) in names)
+    nodes = (node for node in ast.parse(code).body if _name(node) in names)
     return [ast.get_source_segment(code, node) or "" for node in nodes]

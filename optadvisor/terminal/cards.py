@@ -8,6 +8,7 @@ from optadvisor.wording import rate
 
 CAPABILITY_NOTES = {
     "sparse_gradients": "takes sparse gradients as they are (torch's class, at zero weight decay)",
+    "complex_weights": "takes complex weights",
     "needs_full_batches": "needs full batches",
     "needs_no_schedule": "needs no schedule",
     "averages_weights": "call its eval() before scoring or saving, and its train() after",

@@ -86,6 +86,11 @@ TABLE = {
     "lion": Row(timm.optim.Lion, {"lr": 0.01, **DECAY}),
     "adam": Row(torch.optim.Adam, ADAM),
     "adamw": Row(torch.optim.AdamW, ADAM, ({"amsgrad": True},)),
+    "ademamix": Row(
+        partial(pytorch_optimizer.AdEMAMix, weight_decouple=True),
+        ADAM | {"betas": (0.8, 0.9, 0.99)},
+        ({"t_alpha_beta3": 20},),
+    ),
     "amsgrad": Row(partial(torch.optim.Adam, amsgrad=True), ADAM),
     "adamax": Row(torch.optim.Adamax, ADAM),
     "nadam": Row(torch.optim.NAdam, ADAM | {"momentum_decay": 0.5}),

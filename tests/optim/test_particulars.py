@@ -7,6 +7,7 @@ import torch
 from torch.optim.lr_scheduler import LambdaLR
 
 from optadvisor import optim
+from optadvisor.catalog.cards import card
 from optadvisor.optim.lanes import LaneOptimizer
 from tests.optim.oracles import TABLE, schedule_free
 from tests.optim.training import assert_same, class_of, draw, start, train, warm_then_decay
@@ -51,6 +52,23 @@ def test_muon_hands_vectors_and_marked_groups_to_adamw():
     ours, theirs = (draw([(5,), (4, 3)], seed=0) for _ in range(2))
     train("muon", optim.Muon([{"params": ours[:1]}, {"params": ours[1:], "use_muon": False}]), ours, 10)
     assert_same(ours, train("muon", torch.optim.AdamW(theirs, weight_decay=0.1), theirs, 10))
+
+
+@pytest.mark.parametrize("name", ["muon", "soap"])
+def test_a_stack_of_experts_equals_its_matrices_apart(name):
+    stack, *grads = draw([(2, 3, 4, 4)] * 14, seed=0)
+    alone, rates, marked = stack[1].clone(), torch.tensor([0.1, 0.02]), card(name).probe.stacked_group
+    apart = [matrix.clone() for matrix in alone]
+    betas = (0.9, torch.tensor([0.5, 0.8]))
+    lanes = LaneOptimizer(class_of(name), [{"params": [stack], **marked}], lr=rates, betas=betas)
+    optimizer = class_of(name)([{"params": [alone], **marked}, {"params": apart}], lr=0.02, betas=(0.9, 0.8))
+    for g in grads:
+        lanes.step([g])
+        for w, part in zip([alone, *apart], [g[1], *g[1]], strict=True):
+            w.grad = part
+        optimizer.step()
+    assert_same(alone, apart)
+    assert_same(stack[1], apart)
 
 
 @pytest.mark.parametrize("shape", [(3, 9), (9, 3)])

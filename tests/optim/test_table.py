@@ -210,6 +210,22 @@ def test_frozen_and_unused_parameters_and_all_gradients_are_left_alone(name):
 
 
 @every_row
+def test_complex_weights_are_pairs_of_real_ones_or_are_refused(name):
+    (pairs,) = draw([(24,)], seed=0)
+    w = torch.view_as_complex(pairs.clone().view(4, 3, 2))
+    if not card(name).capabilities.complex_weights:
+        with pytest.raises(ValueError, match="complex"):
+            built(name, [w])
+        return
+    optimizer, real = built(name, [w]), built(name, [pairs])
+    for step in range(12):
+        train(name, real, [pairs], [step])
+        w.grad = torch.view_as_complex(pairs.grad.view(4, 3, 2)).conj_physical().conj()
+        optimizer.step()
+    assert_same([torch.view_as_real(w).flatten()], [pairs])
+
+
+@every_row
 def test_channels_last_weights(name):
     runs = []
     for layout in (torch.contiguous_format, torch.channels_last):
@@ -291,8 +307,6 @@ def test_refuses_what_it_cannot_honour(name):
             cls(weights, lr=lr)
     with pytest.raises(ValueError, match="maximize"):
         cls([{"params": weights, "maximize": True}])
-    with pytest.raises(ValueError, match="complex"):
-        cls([torch.ones(2, dtype=torch.complex64)])
     with pytest.raises(TypeError, match="momentun"):
         cls(weights, momentun=0.9)
     with pytest.raises(TypeError, match="momentun"):

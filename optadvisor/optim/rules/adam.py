@@ -1,5 +1,7 @@
 """Adam, and the variants that change its moments. m̂ and v̂ are the debiased moments."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
@@ -9,9 +11,11 @@ from optadvisor.optim.arithmetic import (
     add_ratio_,
     added,
     average_,
+    log,
+    smaller,
 )
 from optadvisor.optim.base import Betas, RuleOptimizer, State
-from optadvisor.optim.settings import Settings
+from optadvisor.optim.settings import Group, Settings, require_positive
 from optadvisor.optim.steps import (
     adam_denominator,
     adam_step_,
@@ -208,6 +212,43 @@ class Yogi(RuleOptimizer):
         v, square = buffer(state, "exp_avg_sq", w, h.initial_accumulator), g * g
         add_(v, square.mul_((v - square).sign_()), h.betas[1] - 1)
         adam_step_(w, m, v, state, h, h.eps)
+
+
+class AdEMAMix(RuleOptimizer):
+    """AdamW with a second, slow momentum s, of memory β3:  w −= lr × (m̂ + alpha × s) / (√v̂ + eps)
+
+    Over `t_alpha_beta3` steps alpha rises from 0, and the half-life of s from that of m, both linearly.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-3,
+        betas: tuple[float, float, float] = (0.9, 0.999, 0.9999),
+        weight_decay: float = 0.0,
+        alpha: float = 5.0,
+        t_alpha_beta3: int | None = None,
+        eps: float = 1e-8,
+    ) -> None:
+        super().__init__(params, locals())
+
+    @classmethod
+    def check(cls, group: Group) -> None:
+        if group["t_alpha_beta3"] is not None:
+            for value in (group["t_alpha_beta3"], group["betas"][0], group["betas"][2]):
+                require_positive("With a warm-up, AdEMAMix's t_alpha_beta3, first beta and third beta", value)
+
+    @classmethod
+    def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:
+        alpha, beta3 = h.alpha, h.betas[2]
+        if h.t_alpha_beta3 is not None:
+            warmed = smaller(1.0, state["step"] / h.t_alpha_beta3)
+            warming = math.e ** (1 / ((1 - warmed) / log(h.betas[0]) + warmed / log(beta3)))
+            alpha, beta3 = alpha * warmed, smaller(warming, beta3)
+        shrink_(w, h)
+        m, v = moments(g, state, h)
+        slow = average_(buffer(state, "exp_avg_slow", w), g, beta3)
+        adam_step_(w, added(m, slow, alpha * bias(h.betas[0], state)), v, state, h, h.eps)
 
 
 class QHAdam(RuleOptimizer):

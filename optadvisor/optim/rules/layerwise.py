@@ -111,7 +111,7 @@ class NovoGrad(RuleOptimizer):
 class Adafactor(RuleOptimizer):
     """RMSprop with v kept as row and column means. A step's RMS is at most min(lr, 1 / √t) × d × w's RMS."""
 
-    elementwise = False
+    elementwise = takes_complex = False
 
     def __init__(
         self,

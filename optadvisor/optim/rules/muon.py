@@ -10,6 +10,7 @@ from torch.optim.optimizer import ParamsT
 from optadvisor.optim.arithmetic import (
     add_,
     average_,
+    for_each_matrix,
 )
 from optadvisor.optim.base import Betas, RuleOptimizer, State
 from optadvisor.optim.settings import Group, Settings
@@ -32,7 +33,8 @@ MOST_GRAM_ITERATIONS = 5
 class Muon(RuleOptimizer):
     """Muon for matrices and flattened kernels; AdamW (`betas`, `adamw_eps`) for everything else.
 
-    Set `use_muon=False` on the group of the embeddings and the output layer.
+    Set `use_muon=False` on the group of the embeddings and the output layer, and `stacked=True` on
+    a group of stacks of matrices, such as experts.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Muon(RuleOptimizer):
         use_muon: bool = True,
         betas: Betas = (0.9, 0.999),
         adamw_eps: float = 1e-8,
+        stacked: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -63,12 +66,13 @@ class Muon(RuleOptimizer):
 
     @classmethod
     def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:
-        if not h.use_muon or w.ndim - h.lanes < 2 or not w.numel():
+        if not h.use_muon or h.is_complex or w.ndim - h.lanes < 2 or not w.numel():
             adamw_step_(w, g, state, h, h.adamw_eps)
             return
         m = average_(buffer(state, "momentum_buffer", w), g, h.momentum)
         direction = g.lerp(m, h.momentum) if h.nesterov else m
-        matrices = direction.reshape(len(w) if h.lanes else 1, w.shape[h.lanes], -1)
+        rows = w.ndim - 2 if h.stacked else h.lanes
+        matrices = direction.reshape(math.prod(w.shape[:rows]), w.shape[rows], -1)
         adjustment = RATE_ADJUSTMENTS[h.adjust_lr_fn or "original"](*matrices.shape[1:])
         shrink_(w, h)
         add_(w, orthogonalised(matrices, h).reshape(w.shape), h.lr * -adjustment)
@@ -80,10 +84,7 @@ def orthogonalised(matrices: Tensor, h: Settings) -> Tensor:
     # Most CPUs multiply bfloat16 very slowly.
     precision = torch.bfloat16 if matrices.is_cuda else torch.promote_types(matrices.dtype, torch.float32)
     x = matrices.to(precision)
-    eps, *coefficients = (
-        value.view(-1, 1, 1).to(precision) if isinstance(value, Tensor) else value
-        for value in (h.eps, *h.ns_coefficients)
-    )
+    eps, *coefficients = (for_each_matrix(value, x) for value in (h.eps, *h.ns_coefficients))
     x = x / torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True).clamp_(min=eps)
     x = x.mT if tall else x
     oblong = 2 * x.shape[2] > 3 * x.shape[1]

@@ -25,7 +25,7 @@ from optadvisor.optim.steps import (
 class AdamP(RuleOptimizer):
     """AdamW, less the part of its step along w wherever g is nearly orthogonal to w."""
 
-    elementwise = False
+    elementwise = takes_complex = False
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class AdamP(RuleOptimizer):
 class SGDP(RuleOptimizer):
     """Momentum SGD with AdamP's projection. w shrinks by lr × weight_decay / (1 − momentum)."""
 
-    elementwise = False
+    elementwise = takes_complex = False
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ from torch.optim.optimizer import ParamsT
 
 from optadvisor.optim.arithmetic import (
     add_,
+    as_real,
     is_zero,
     larger,
     share,
@@ -77,7 +78,9 @@ class ScheduleFreeAdamW(RuleOptimizer):
         for group in groups:
             for w in group["params"]:
                 if states.get(w):
-                    _show(w.detach(), states[w], cls.settings_for(group, w, lanes, run_step=0), shown)
+                    _show(
+                        as_real(w.detach()), states[w], cls.settings_for(group, w, lanes, run_step=0), shown
+                    )
 
     def eval(self) -> None:
         self.show_average(self.param_groups, self.state, lanes=0, shown=True)

@@ -10,6 +10,7 @@ from torch.optim.optimizer import ParamsT
 from optadvisor.optim.arithmetic import (
     add_,
     average_,
+    for_each_matrix,
 )
 from optadvisor.optim.base import Betas, RuleOptimizer, State
 from optadvisor.optim.settings import Group, Settings
@@ -36,6 +37,7 @@ class SOAP(RuleOptimizer):
         precondition_frequency: int = 10,
         max_precondition_dim: int = 10_000,
         eps: float = 1e-8,
+        stacked: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -48,20 +50,25 @@ class SOAP(RuleOptimizer):
     def update(cls, w: Tensor, g: Tensor, state: State, h: Settings) -> None:
         if not h.lanes:
             w, g = w[None], g[None]
+        batch = g.flatten(0, -3) if h.stacked and g.ndim > 3 else g
         if "bases" not in state:
-            axes = [axis for axis in range(1, g.ndim) if 1 < g.shape[axis] <= h.max_precondition_dim]
-            sides = {axis: g.shape[axis] for axis in axes if g.ndim > 2}
-            state["grams"] = {axis: g.new_zeros(len(g), side, side) for axis, side in sides.items()}
-            _average_grams(state["grams"], g, h)
+            axes = [axis for axis in range(1, batch.ndim) if 1 < batch.shape[axis] <= h.max_precondition_dim]
+            sides = {axis: batch.shape[axis] for axis in axes if g.ndim > 2 and not h.is_complex}
+            state["grams"] = {axis: g.new_zeros(len(batch), side, side) for axis, side in sides.items()}
+            _average_grams(state["grams"], batch, h)
             state["bases"] = {axis: _eigenvectors(gram) for axis, gram in state["grams"].items()}
             state["step"] = 0
             return
-        direction, correction = adam_direction(_rotated(g, state["bases"]), state, h, raw_eps=True)
-        add_(w, _rotated(direction, state["bases"], back=True), h.lr * -correction)
+        direction, correction = adam_direction(
+            _rotated(batch, state["bases"]).view_as(g), state, h, raw_eps=True
+        )
+        add_(
+            w, _rotated(direction.reshape_as(batch), state["bases"], back=True).view_as(w), h.lr * -correction
+        )
         shrink_(w, h)
-        _average_grams(state["grams"], g, h)
+        _average_grams(state["grams"], batch, h)
         if state["bases"] and state["step"] % h.precondition_frequency == 0:
-            _refresh_bases(state)
+            _refresh_bases(state, batch.shape)
 
 
 def _rotated(x: Tensor, bases: Matrices, back: bool = False) -> Tensor:
@@ -81,7 +88,7 @@ def _average_grams(grams: Matrices, g: Tensor, h: Settings) -> None:
     for axis, gram in grams.items():
         rows = g.movedim(axis, 1).flatten(2)
         if isinstance(beta, Tensor):
-            average_(gram, rows.bmm(rows.mT), beta.view(-1, 1, 1))
+            average_(gram, rows.bmm(rows.mT), for_each_matrix(beta, gram))
         else:
             gram.baddbmm_(rows, rows.mT, beta=beta, alpha=1 - beta)
 
@@ -93,9 +100,12 @@ def _eigenvectors(gram: Tensor) -> Tensor:
     return vectors.flip(2).to(gram).contiguous()
 
 
-def _refresh_bases(state: State) -> None:
+def _refresh_bases(state: State, shape: torch.Size) -> None:
     """One power iteration for each basis; both moments follow it."""
-    m, v = _rotated(state["exp_avg"], state["bases"], back=True), state["exp_avg_sq"]
+    m, v = (
+        _rotated(state["exp_avg"].reshape(shape), state["bases"], back=True),
+        state["exp_avg_sq"].reshape(shape),
+    )
     for axis, gram in state["grams"].items():
         basis = state["bases"][axis]
         product = gram.bmm(basis)
@@ -104,4 +114,5 @@ def _refresh_bases(state: State) -> None:
         product = product.gather(2, order[:, None].expand_as(product))
         precision = torch.promote_types(product.dtype, torch.float32)
         state["bases"][axis] = torch.linalg.qr(product.to(precision)).Q.to(basis.dtype).contiguous()
-    state["exp_avg"], state["exp_avg_sq"] = _rotated(m, state["bases"]), v
+    for name, moment in (("exp_avg", _rotated(m, state["bases"])), ("exp_avg_sq", v)):
+        state[name] = moment.reshape_as(state[name])
