@@ -106,4 +106,4 @@ def parse_optimizers(names: str | Iterable[str] | None) -> tuple[str, ...]:
     listed = [name for name in (names.split(",") if isinstance(names, str) else names) if name.strip()]
     if not listed:
         raise InputError("The list of optimizers is empty. Name some, such as adamw,muon, or leave it out.")
-    return tuple(dict.fromkeys(card(name).id for name in listed))
+    return tuple(dict.fromkeys(name.strip() if ":" in name else card(name).id for name in listed))
