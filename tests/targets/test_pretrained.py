@@ -12,9 +12,10 @@ def network():
 @pytest.fixture
 def trained():
     torch.manual_seed(0)
-    model, x = network(), torch.randn(512, 32)
+    model = network()
     optimizer = torch.optim.Adam(model.parameters(), 1e-2)
     for _ in range(100):
+        x = torch.randn(64, 32)
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(x), x[:, :8].argmax(1)).backward()
         optimizer.step()
