@@ -19,7 +19,7 @@ CHECKS_A_RUN = 27
 
 def configure_for(settings, profile):
     def configure(model, steps):
-        groups = groups_by_name(model, recipe.group_options(settings, profile.groups))
+        groups = groups_by_name(model, recipe.group_options(settings, profile))
         optimizer = getattr(optim, card(settings.optimizer).class_name)(
             groups, **recipe.arguments(settings, steps)
         )

@@ -1,9 +1,10 @@
 """What was understood about a workload: all that the race needs to know without torch."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from optadvisor.catalog.cards import YOUR_SETUP, Card, card
 from optadvisor.record import Record
+from optadvisor.targets.schedule import ScheduleCurve
 
 Role = Literal["hidden", "edge", "vector"]
 ROLES: dict[Role, str] = {"hidden": "hidden matrices", "edge": "embeddings and head", "vector": "1-D tensors"}
@@ -17,11 +18,25 @@ HELD_OUT_KINDS: dict[HeldOutKind, str] = {
 }
 
 
+# How a trial starts afresh, from the fastest way to the reference: state put back and batches kept; state put
+# back and the loader run anew; or the model file run anew.
+Start = Literal["cached", "restored", "reloaded"]
+
+
 class Group(Record):
     role: Role
     lr_scale: float
     names: tuple[str, ...]
     size: int
+    stacked: bool = False  # each tensor is a stack of matrices, such as experts
+
+
+class Blueprint(Record):
+    """One of the user's optimizers as data, from which it can be built again without their code."""
+
+    constructor: str  # "module:Class"
+    arguments: dict[str, Any]
+    groups: tuple[dict[str, Any], ...] = ()  # parameter names, and the options that differ from the arguments
 
 
 class CurrentSetup(Record):
@@ -33,6 +48,16 @@ class CurrentSetup(Record):
     scheduler: str | None
     state_size: float
     function: str  # "module:name", for an export to call
+    like: str | None = None  # the catalogue's optimizer that it most resembles
+    curve: ScheduleCurve | None = None  # none where no option ever changes, or a metric changes them
+    interval: int = 1  # updates between two steps of its scheduler
+    blueprint: Blueprint | None = None
+    plateau: Blueprint | None = None  # of a scheduler that follows a metric
+
+    @property
+    def decays(self) -> bool:
+        """Whether the rate ends under a third of its peak."""
+        return self.plateau is not None or (self.curve is not None and self.curve.last_share < 1 / 3)
 
 
 class Loop(Record):
@@ -48,6 +73,8 @@ class Work(Record):
 
     model: float  # floating-point operations, with an allowance for each call's overhead
     matrices: float  # operations in one product of each hidden matrix with a square of its shorter side
+    weight_bytes: int = 0  # of all weights and buffers, the frozen ones too
+    activation_bytes: int = 0  # kept for the backward pass of one batch
 
 
 class Timing(Record):
@@ -101,6 +128,13 @@ class Profile(Record):
     pretrained: float = 0  # the share of the model's weights that had been trained before this run
     adapters: bool = False  # the trainable weights are mostly low-rank adapters, as in LoRA
     own_candidates: tuple[Card, ...] = ()
+    own_groups: dict[str, tuple[dict[str, Any], ...]] = {}  # of those that came with groups of their own
+    complex_weights: bool = False
+    untrained: tuple[str, ...] = ()  # parameters that the baseline leaves alone, and so every candidate does
+    start: Start = "cached"
+    carries_state: bool = False  # from one batch to the next, so held-out batches must follow each other
+    leaks: bool = False  # what the probes are scored on also occurs in their training data
+    collapsed_loss: float | None = None  # on held-out data, with every layer's output made constant
 
     @property
     def score_name(self) -> str:

@@ -9,7 +9,8 @@ from torch import nn
 from optadvisor.slot import usable_cores
 from optadvisor.targets.model_file.workload import Workload
 from optadvisor.targets.profile import Group, Work
-from optadvisor.targets.structure import CALL_COST, Trace
+from optadvisor.targets.structure import CALL_COST
+from optadvisor.targets.trace import Trace
 from optadvisor.trials.stacked import StackedModel
 
 MOST_FLAT_PARAMETERS = {"cpu": 2_000_000, "cuda": 20_000_000, "mps": 2_000_000}

@@ -17,11 +17,13 @@ from optadvisor.slot import Slot
 from optadvisor.targets.batches import digest, rows
 from optadvisor.targets.faults import blame
 from optadvisor.targets.model_file.current import describe_current
+from optadvisor.targets.model_file.definition import stated_scales
 from optadvisor.targets.model_file.split import MOST_HELD_OUT_BATCHES
 from optadvisor.targets.model_file.workload import Workload, open_workload
 from optadvisor.targets.profile import Fingerprint, Profile, Timing
 from optadvisor.targets.source import Objects, Source, check_length
-from optadvisor.targets.structure import Trace, count_work, parameter_groups
+from optadvisor.targets.structure import count_work, parameter_groups
+from optadvisor.targets.trace import Trace
 from optadvisor.trials.eligibility import most_lanes, thread_count
 from optadvisor.trials.loop import threads
 from optadvisor.trials.scoring import own_score
@@ -48,7 +50,8 @@ def inspect_workload(slot: Slot, origin: Source | Objects, seed: int) -> Profile
 def _profile(workload: Workload, prints: Fingerprint, load_seconds: float) -> Profile:
     definition, model = workload.definition, workload.new_model(workload.seed)
     trace, first_seconds = _first_step(workload, model)
-    groups = parameter_groups(definition, model, trace)
+    scales = dict.fromkeys(map(id, model.parameters()), 1.0) | stated_scales(definition, model)
+    groups = parameter_groups(model, trace, scales)
     parameters = sum(group.size for group in groups)
     work = count_work(model, groups, trace, workload.loop.accumulate)
     thread_total = thread_count(workload, parameters, work)

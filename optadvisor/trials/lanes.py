@@ -12,7 +12,7 @@ from optadvisor.optim.lanes import LaneOptimizer
 from optadvisor.optim.schedule import rate_factor
 from optadvisor.targets.batches import Batch
 from optadvisor.targets.model_file.workload import Workload
-from optadvisor.targets.profile import Group
+from optadvisor.targets.profile import Profile
 from optadvisor.trials import recipe
 from optadvisor.trials.graphs import Backward
 from optadvisor.trials.stacked import StackedModel
@@ -42,7 +42,8 @@ def _per_lane(values: Sequence[Any], like: Tensor) -> Any:
 class _Block:
     """Neighbouring lanes under one optimizer."""
 
-    def __init__(self, trials: Sequence[Trial], groups: Sequence[Group], stacked: StackedModel, lanes: slice):
+    def __init__(self, trials: Sequence[Trial], profile: Profile, stacked: StackedModel, lanes: slice):
+        groups = profile.groups
         self._steps, self._schedules = max(trials[0].steps, 1), [trial.settings.schedule for trial in trials]
         rule = getattr(optim, card(trials[0].settings.optimizer).class_name)
         flats = stacked.weights[lanes], stacked.gradients[lanes]
@@ -50,7 +51,7 @@ class _Block:
             dict(zip((n for g in groups for n in g.names), stacked.views(flat), strict=True))
             for flat in flats
         ]
-        by_trial = [recipe.group_options(trial.settings, groups) for trial in trials]
+        by_trial = [recipe.group_options(trial.settings, profile) for trial in trials]
         param_groups, self._gradients, start = [], [], 0
         for group, alternatives in zip(groups, zip(*by_trial, strict=True), strict=True):
             options = _per_lane(alternatives, flats[0])
@@ -74,18 +75,16 @@ class _Block:
 
 
 class LaneLearner:
-    def __init__(
-        self, workload: Workload, groups: Sequence[Group], model: nn.Module, trials: Sequence[Trial]
-    ):
+    def __init__(self, workload: Workload, profile: Profile, model: nn.Module, trials: Sequence[Trial]):
         self._workload = workload
-        names = [name for group in groups for name in group.names]
+        names = [name for group in profile.groups for name in group.names]
         self._stacked = StackedModel(workload, model, names, len(trials))
         self._backward = Backward(workload, self._stacked)
         self._blocks: list[_Block] = []
         self._step = start = 0
         for _, alike in groupby(trials, _shared_part):
             block = list(alike)
-            self._blocks.append(_Block(block, groups, self._stacked, slice(start, start + len(block))))
+            self._blocks.append(_Block(block, profile, self._stacked, slice(start, start + len(block))))
             start += len(block)
 
     def step(self, batches: list[Batch]) -> Tensor:

@@ -87,7 +87,7 @@ class _Training:
         workload, trial = self._workload, self._trials[0]
         model = workload.new_model(trial.seed)
         learner = self._learner = (
-            LaneLearner(workload, self._profile.groups, model, self._trials)
+            LaneLearner(workload, self._profile, model, self._trials)
             if as_lanes
             else PlainLearner(workload, self._profile, model, trial)
         )

@@ -5,15 +5,11 @@ from typing import Any
 import torch
 from torch import nn
 
-from optadvisor import optim
-from optadvisor.catalog.cards import card
-from optadvisor.optim.groups import groups_by_name
-from optadvisor.optim.schedule import WarmupSchedule
 from optadvisor.targets.batches import Batch
 from optadvisor.targets.model_file.current import build_current
 from optadvisor.targets.model_file.workload import Workload
 from optadvisor.targets.profile import Profile
-from optadvisor.trials import recipe
+from optadvisor.trials.candidate import build_candidate
 from optadvisor.trials.values import Trial
 
 
@@ -36,11 +32,7 @@ class PlainLearner:
                     group["weight_decay"] *= settings.weight_decay / profile.current.weight_decay
             getattr(self._optimizer, "train", lambda: None)()
         else:
-            groups = groups_by_name(model, recipe.group_options(settings, profile.groups))
-            build = getattr(optim, card(settings.optimizer).class_name)
-            self._optimizer = build(groups, **recipe.arguments(settings, steps))
-            schedule = settings.schedule
-            self._scheduler = WarmupSchedule(self._optimizer, steps, schedule.warmup, schedule.shape)
+            self._optimizer, self._scheduler = build_candidate(settings, profile, model, steps)
 
     def step(self, batches: list[Batch]) -> torch.Tensor:
         for parameter in self._parameters:

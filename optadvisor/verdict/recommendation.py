@@ -29,7 +29,7 @@ def recommendation_of(settings: Settings, probed: Probed | None, profile: Profil
         hyperparameters=settings.hyperparameters,
         schedule=settings.schedule,
         name=profile.candidate(settings.optimizer).name,
-        groups=tuple(recipe.group_options(settings, profile.groups)) if is_ours else (),
+        groups=tuple(recipe.group_options(settings, profile)) if is_ours else (),
         loop_requirements=requirements,
         probed=probed,
     )

@@ -11,8 +11,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from optadvisor.execution import shipping
 from optadvisor.execution.ray_start import LOOPBACK_ONLY
+from optadvisor.targets import shipping
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Ray's clusters need Linux")
 

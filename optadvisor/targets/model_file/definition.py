@@ -141,3 +141,30 @@ def code_digest(path: Path) -> str:
         if file.is_file() and not file.is_relative_to(ours)
     }
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted({path, *beside}))).hexdigest()[:16]
+
+
+def stated_scales(definition: Definition, model: torch.nn.Module) -> dict[int, float]:
+    """By `id`, the parameters that `param_groups` lists, with their scales."""
+    if definition.param_groups is None:
+        return {}
+    known = {id(parameter) for parameter in model.parameters()}
+    scales: dict[int, float] = {}
+    with blame("param_groups"):
+        for group in definition.param_groups(model):
+            if (
+                not isinstance(group, dict)
+                or "params" not in group
+                or set(group) - {"params", "lr_scale", "name"}
+            ):
+                raise InputError(
+                    "param_groups must return dicts of `params` and `lr_scale`, and no other keys."
+                )
+            scale = float(group.get("lr_scale", 1))
+            if not 0 < scale < float("inf"):
+                raise InputError(f"param_groups gave lr_scale {scale}. It must be above 0; freeze the rest.")
+            members = [group["params"]] if isinstance(group["params"], torch.Tensor) else group["params"]
+            for parameter in members:
+                if id(parameter) not in known or id(parameter) in scales:
+                    raise InputError("param_groups must list parameters of the model it is given, each once.")
+                scales[id(parameter)] = scale
+    return scales
