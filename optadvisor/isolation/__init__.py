@@ -1,0 +1,10 @@
+"""Running a user's program so that it changes none of their files and tells no tracker.
+
+The parent holds a `Scratch`, and its child calls `enter` before anything else.
+"""
+
+from optadvisor.isolation.layer import describe, enter
+from optadvisor.isolation.refusals import Undivertible, explain
+from optadvisor.isolation.scratch import Scratch
+
+__all__ = ["Scratch", "Undivertible", "describe", "enter", "explain"]
