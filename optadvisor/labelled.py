@@ -19,7 +19,7 @@ LOSSES = frozenset({"loss", "losses", "cost", "nll", "objective"})
 
 _ERRORS = frozenset(
     {"mse", "rmse", "mae", "mape", "bce", "ce", "xent", "crossentropy", "error", "err", "wer", "cer"}
-    | {"ppl", "perplexity", "bpc", "bpb", "bpd", "fid"}
+    | {"ppl", "perplexity", "bpc", "bpb", "bpd", "fid", "huber", "smoothl1"}
 )
 _MERITS = frozenset(
     {"acc", "accuracy", "f1", "auc", "auroc", "precision", "prec", "recall", "map", "iou", "miou", "dice"}
@@ -98,6 +98,7 @@ def words(label: str) -> tuple[str, ...]:
     """In lower case, whatever joins them: `valLoss`, `val/loss` and `valloss` are the same two."""
     text = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", label).lower()
     text = re.sub(r"\b(train|val|valid|test|eval|total)(?=loss|acc)", r"\1 ", text)
+    text = re.sub(r"\btel\b", "test loss", re.sub(r"\btrl\b", "train loss", text))
     text = re.sub(r"(held|hold|cross|log)[\W_](?=out|entropy|loss)", r"\1", text)
     return tuple(re.findall(r"[^\W_]+", text))
 
@@ -122,6 +123,8 @@ def is_loss(label: str) -> bool:
     """Whether it is named as a loss outright, as `mse` is not."""
     terms = words(label)
     named = any(word in LOSSES or word.rstrip("0123456789").endswith("loss") for word in terms)
+    if "cost" in terms:  # which is more often a time: `batch_cost`
+        named = set(terms) <= {"cost", "avg", "average", "mean", "total", *TRAINING, *HELD_OUT}
     return named and _ASIDES.isdisjoint(terms)
 
 

@@ -1,6 +1,5 @@
 """`optadvisor guide`."""
 
-import shlex
 import shutil
 import textwrap
 from collections.abc import Sequence
@@ -28,7 +27,7 @@ def guide(as_json: Json = False, **said: Any) -> None:
         print_shortlist("Shortlist, best first", guidance)
         print_notes("Also", guidance.remedies)
         print_notes("Sanity checks", guidance.sanity_checks)
-        print_next_step("These are rules of thumb. To measure on your own model", answers)
+        print_next_step("These are rules of thumb. To measure them", answers.as_command())
 
 
 def print_wrapped(text: str, lead: str = "") -> None:
@@ -52,5 +51,5 @@ def print_notes(heading: str, notes: Sequence[Note]) -> None:
         print_wrapped(note.cited, "  - ")
 
 
-def print_next_step(invitation: str, answers: Answers) -> None:
-    print(f"\n{invitation}:\n  {shlex.join(['optadvisor', 'recommend', 'model.py', *answers.as_flags()])}")
+def print_next_step(invitation: str, command: str) -> None:
+    print(f"\n{invitation}, with your script or model file for train.py:\n  {command}")

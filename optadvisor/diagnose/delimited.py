@@ -46,6 +46,17 @@ def read_delimited(text: str) -> Table:
     return Table(frame, first_line=start + 1, comma_is_decimal=separator == ";")
 
 
+def share_of_rows(lines: list[str]) -> float:
+    """How many of these lines have a cell that is a number, and as many cells as is usual."""
+    try:
+        separator = _separator(lines)
+        rows = _split([line.strip(" ") for line in lines], separator)
+    except InputError:
+        return 0
+    widths = Counter(len(row) for row in rows if any(map(_NUMBER.fullmatch, row)))
+    return max(widths.values(), default=0) / len(lines)
+
+
 def _split(lines: list[str], separator: str) -> list[list[str]]:
     try:
         rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines]

@@ -9,6 +9,7 @@ import polars as pl
 from optadvisor.errors import InputError
 
 MISSING = ["", "na", "n/a", "#n/a", "null", "none", "-", "--"]
+PROGRESS = "progress"  # the column for 12, where a console shows `12/200` with no label
 _COMMA_GROUPS = r"^-?[1-9]\d{0,2}(,\d{3})+$"
 
 
@@ -19,6 +20,9 @@ class Table:
     frame: pl.DataFrame
     first_line: int | None = None  # of the first row, where rows are lines of text
     comma_is_decimal: bool = False  # how to take 1,234 if no other cell settles it
+    blanks_are_losses: bool = True  # whether a row has a place for the loss even when there is none
+    is_console: bool = False
+    labels: tuple[str, ...] = ()  # that a console repeats; only those that may matter are columns
 
     def place(self, row: int) -> str:
         return f"record {row + 1}" if self.first_line is None else f"line {row + self.first_line}"
@@ -47,6 +51,13 @@ class Table:
             cells = cells.str.replace_all(".", "", literal=True).str.replace(",", ".")
         return cells.str.replace_all(",", "").cast(pl.Float64, strict=False)
 
+    def readable(self, column: str) -> pl.Series:
+        """As `numbers`, for a column that is not worth refusing the log for."""
+        try:
+            return self.numbers(column)
+        except InputError:
+            return self.frame[column].cast(pl.Float64, strict=False)
+
     def _has_decimal_commas(self, cells: pl.Series, column: str) -> bool:
         numeric = cells.str.contains(r"^[-+]?[\d.,]+(e[-+]?\d+)?$")
         with_comma = cells.filter(numeric & cells.str.contains(","))
@@ -56,11 +67,17 @@ class Table:
             return True
         if cells.filter(numeric).str.contains(".", literal=True).any():
             return False
-        place = self.place(int(cells.index_of(with_comma[0]) or 0))
+        place = self.place((cells == with_comma[0]).arg_true()[0])
         raise InputError(
             f"{place}: the comma in {with_comma[0]!r}, in column {column!r}, could mark decimals or "
             "thousands. Save the numbers with a decimal point and no grouping."
         )
+
+
+def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """The parts of a long log, which need not have the same columns."""
+    filled = [frame for frame in frames if frame.width]
+    return pl.concat(filled, how="diagonal_relaxed", rechunk=False) if filled else pl.DataFrame()
 
 
 def from_records(records: list[dict[str, Any]]) -> Table:

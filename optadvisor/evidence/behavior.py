@@ -1,7 +1,7 @@
 """The behaviour classes of the survey's section 4.5, decided by measurement. See docs/diagnose.md."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optadvisor.evidence.batch_noise import without_shared_noise
-from optadvisor.evidence.blocks import Floats
+from optadvisor.evidence.blocks import Flags, Floats
 from optadvisor.evidence.traits import Traits
 from optadvisor.record import Record
 from optadvisor.wording import listed
@@ -27,7 +27,7 @@ MEANINGS: dict[Behavior, str] = {
 MIN_POINTS = 20
 AGREEMENT = 0.8  # the share of runs that must behave alike to give the set-up their class
 PACE_RATIO = 2.5  # between fast and slow runs, from which the start matters
-_CALM = ("asymptotic", "stalled")
+CALM = ("asymptotic", "stalled")
 _LARGEST = 1e100  # losses beyond it count as infinite, which keeps their squares finite
 
 
@@ -82,11 +82,27 @@ def classify(
     return _combine([run for run in runs if not run.too_few_points] or runs)
 
 
+def combined(findings: Sequence[Finding], curves: Sequence[Floats]) -> Finding:
+    """The behaviour of a set-up whose seeds' curves have each been judged alone."""
+    if len(findings) == 1:
+        return findings[0]
+    runs = []
+    for finding, curve in zip(findings, curves, strict=True):
+        is_calm = finding.behavior in CALM and not finding.too_few_points
+        noise = Traits([curve]).noise[0] if is_calm else 0
+        runs.append(_Run(finding.behavior, finding.evidence, curve, finding.too_few_points, noise))
+    return _combine([run for run in runs if not run.too_few_points] or runs)
+
+
 def _as_floats(curve: ArrayLike) -> Floats:
     values = np.asarray(curve, dtype=np.float64)
     if values.ndim != 1:
         raise ValueError("Give a list of curves, each a flat sequence of losses.")
-    return np.where(np.abs(values) < _LARGEST, values, np.nan)
+    return np.where(is_finite(values), values, np.nan)
+
+
+def is_finite(losses: Floats) -> Flags:
+    return np.abs(losses) < _LARGEST
 
 
 def _bridged(curve: Floats) -> Floats:
@@ -170,17 +186,19 @@ def _combine(runs: list[_Run]) -> Finding:
     if len(runs) == 1 or example.too_few_points:
         return Finding(behavior=behavior, evidence=example.evidence, too_few_points=example.too_few_points)
 
-    calm = [run for run in runs if run.behavior in _CALM]
+    calm = [run for run in runs if run.behavior in CALM]
     disagree = max(count, len(calm)) < AGREEMENT * len(runs) or counts["diverged"] > 0.05 * len(runs)
     if disagree and counts["diverged"] <= len(runs) / 2:
-        behavior, example = "mixed", _typical([run for run in runs if run.behavior not in _CALM])
-    elif behavior in _CALM and counts["asymptotic"] and (difference := _start_dependence(calm)):
+        behavior, example = "mixed", _typical([run for run in runs if run.behavior not in CALM])
+    elif behavior in CALM and counts["asymptotic"] and (difference := _start_dependence(calm)):
         return Finding(behavior="start-dependent", evidence=f"Over {len(runs):,} runs, {difference}.")
     shares = [f"{number:,} {name.replace('mixed', 'spiking')}" for name, number in counts.most_common()]
     tally = (
         f"Of {len(runs):,} runs: {listed(shares)}." if len(counts) > 1 else f"The {len(runs):,} runs agree."
     )
-    return Finding(behavior=behavior, evidence=f"{tally} In one, {example.evidence.replace('The', 'the', 1)}")
+    return Finding(
+        behavior=behavior, evidence=f"{tally} In one, {example.evidence[0].lower()}{example.evidence[1:]}"
+    )
 
 
 def _typical(runs: list[_Run]) -> _Run:

@@ -36,6 +36,10 @@ class Answers(Record):
             flags += [flag_for(field)] if value is True else [flag_for(field), value]
         return flags
 
+    def as_command(self, *more_flags: str) -> str:
+        """The race that measures what these answers suggest. `train.py` stands for the user's program."""
+        return " ".join(["optadvisor", "recommend", "train.py", *self.as_flags(), *more_flags])
+
     def with_answer(self, field: str, value: str | bool | None) -> "Answers":
         """A copy with one question answered, or unanswered if `value` is None."""
         others = self.model_dump(exclude={field})

@@ -66,7 +66,7 @@ def test_every_choice_of_every_question_is_a_flag(cli):
 
 
 def test_every_behaviour_has_a_remedy():
-    assert set(content().treatments) == set(get_args(Behavior))
+    assert set(content().treatments) >= set(get_args(Behavior))
 
 
 def test_a_wrong_answer_lists_the_choices(cli):

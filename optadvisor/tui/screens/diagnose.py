@@ -10,6 +10,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from optadvisor.diagnose.diagnosis import Diagnosis, diagnose
+from optadvisor.diagnose.read import PIPE
 from optadvisor.errors import InputError
 from optadvisor.terminal.plot import loss_plot
 from optadvisor.terminal.text import bullets, plain
@@ -19,9 +20,12 @@ from optadvisor.tui.frame import Dialog, Words, button, field
 def _paths(text: str) -> list[str]:
     """One path, even with spaces in it, or several as a shell would take them."""
     try:
-        return [text] if exists(expanduser(text)) else shlex.split(text)  # noqa: PTH110, PTH111
+        paths = [text] if exists(expanduser(text)) else shlex.split(text)  # noqa: PTH110, PTH111
     except ValueError as error:
         raise InputError(f"The paths cannot be read: {error}.") from error
+    if str(PIPE) in paths:
+        raise InputError("The app cannot read a pipe. Name a file or a folder.")
+    return paths
 
 
 class DiagnoseDialog(Dialog[bool]):
@@ -37,7 +41,7 @@ class DiagnoseDialog(Dialog[bool]):
         yield field("Column", "column", hint="only if the training loss cannot be told")
         with VerticalScroll():
             yield Words(id="behavior", classes="title")
-            formats = "Lightning, Hugging Face Trainer, TensorBoard, Keras, W&B exports, CSV or JSON lines."
+            formats = "Console output, CSV, JSON, Lightning, Trainer, TensorBoard, MLflow or a W&B export."
             yield Static(formats, id="evidence")
 
     def buttons(self) -> ComposeResult:
@@ -64,17 +68,19 @@ class DiagnoseDialog(Dialog[bool]):
         super().fail(error)
 
     def _show(self, found: Diagnosis) -> None:
-        losses = {plain(run.name): run.losses for run in found.runs}
-        steps = {plain(run.name): run.steps for run in found.runs}
+        steps, losses = ({plain(name): line for name, line in side.items()} for side in found.plotted())
         plot = loss_plot(losses, 200, 8 if self.has_class("-short") else 18, steps=steps, smooth=False)
         read = [f"Read column {run.column!r} of {run.name}. {' '.join(run.notes)}" for run in found.runs]
-        notes = bullets([*(note.cited for note in found.advice), *read])
-        self.query_one("#evidence", Static).update(Group(Text(plain(found.evidence)), plot, notes))
+        notes = bullets(
+            [*(note.cited for note in found.advice), *read, f"To measure what helps: {found.command}"]
+        )
+        evidence = Text(plain(" ".join([found.evidence, *found.findings])))
+        self.query_one("#evidence", Static).update(Group(evidence, plot, notes))
         if found.too_few_points:
             self.say("behavior", "There are too few points to judge.")
             return
         self._is_unstable = found.unstable
-        self.say("behavior", f"{'Yes' if found.unstable else 'No'}, it is {found.behavior}. {found.meaning}")
+        self.say("behavior", f"{'Yes' if found.unstable else 'No'}, it is {found.headline}. {found.meaning}")
         self.query_one("#use").display = True
         self.query_one("#use").focus()
 

@@ -1,0 +1,118 @@
+"""What a program printed: a row for each line, and a column for each label.
+
+Lines that differ only in their digits have their numbers in the same places, so the rule for labels runs
+once for each such shape, and the numbers are cut out of all its lines at once.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from optadvisor import labelled
+from optadvisor.diagnose import columns
+from optadvisor.diagnose.table import PROGRESS, Table, stacked
+
+Spans = dict[str, tuple[int, int]]  # where each column's cell stands in a line
+
+_LONGEST_LINE = 4000
+_MOST_COLUMNS = 48
+_UNLABELLED = ("#1", "#2")
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_NAMED_WORD = re.compile(r"""(\w+)['"]?\s?[=:]\s?['"]?([A-Za-z][\w.+-]*)['"]?(?=[,;|\])}]|\s|$)(?! ?[=:])""")
+
+
+def read_console(chunks: Iterable[str], asked: str | None) -> Table:
+    frames, shapes, labels = [], dict[str, tuple[Spans, Spans]](), Counter[str]()
+    for chunk in chunks:
+        lines = _lines(chunk)
+        first, shape_of_line = _by_shape(lines)
+        if len(shapes) > 100_000:
+            shapes.clear()
+        for line, shape in first.iter_rows():
+            if shape not in shapes:
+                shapes[shape] = _spans(line)
+        spans = [shapes[shape] for shape in first["shape"]]
+        numbers, texts = (_Cells([pair[side] for pair in spans], shape_of_line) for side in (0, 1))
+        labels.update({name: count for name, count in numbers.counts.items() if name[0] != "#"})
+
+        wanted = labelled.matching(numbers.counts, asked) if asked else []
+        ranked = sorted(numbers.counts, key=lambda name: (not _matters(name), -numbers.counts[name]))
+        cells = {name: texts.cut(lines, name) for name, count in texts.counts.most_common(8) if count > 1}
+        for name in {*wanted, *ranked[:_MOST_COLUMNS]}:
+            cut = numbers.cut(lines, name).str.replace_all(",", "", literal=True)
+            cells[name] = cut.cast(pl.Float64, strict=False)
+        frames.append(
+            pl.DataFrame({name: cells[name] for name in [*numbers.counts, *cells] if name in cells})
+        )
+    repeated = tuple(name for name, count in labels.most_common() if count > 2) or tuple(labels)
+    return Table(stacked(frames), is_console=True, blanks_are_losses=False, labels=repeated)
+
+
+def _lines(chunk: str) -> pl.Series:
+    # A progress bar may go back over its line with backspaces.
+    lines = pl.Series("line", chunk.replace("\b", "\n").split("\n")).str.replace_all(labelled.COLOURS, "")
+    lines = lines.filter(lines.str.contains(r"(?i)[0-9]|nan|inf")).str.slice(0, _LONGEST_LINE)
+    return lines.str.replace(r"\b([Rr]ank|[Ff]old)_?([0-9])", "${1} ${2}")
+
+
+def _by_shape(lines: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
+    """One line of each shape, and for every line the number of its shape."""
+    zeroed = lines.str.join("\n").item().encode().translate(_DIGITS_TO_ZERO).decode().split("\n")
+    in_words = lines.str.extract_all(r"[A-Za-z_@][0-9]+").list.join("")  # `loss1` is not `loss2`
+    shapes = pl.DataFrame(
+        {"line": lines, "shape": pl.Series(zeroed[: len(lines)], dtype=pl.String) + in_words}
+    )
+    first = shapes.unique("shape", keep="first", maintain_order=True)
+    return first, shapes["shape"].cast(pl.Enum(first["shape"])).to_physical()
+
+
+def _spans(line: str) -> tuple[Spans, Spans]:
+    """The line's numbers, and its words that have a label, such as `optimizer=adam`."""
+    numbers: Spans = {}
+    spare = iter(_UNLABELLED)
+    for number in labelled.in_line(line):
+        name = number.label
+        if line.startswith("%|", number.end):
+            continue
+        if columns.is_epoch(name):
+            name = "epoch"
+        elif number.total is not None and not columns.is_familiar(name) and not columns.is_series(name):
+            name = PROGRESS
+        if name := name or next(spare, ""):
+            numbers.setdefault(name, (number.start, number.end))
+    texts = {
+        found[1]: found.span(2)
+        for found in _NAMED_WORD.finditer(line)
+        if not columns.is_familiar(found[1]) and found[2].lower() not in ("nan", "inf", "tensor")
+    }
+    return numbers, {name: span for name, span in texts.items() if numbers and name not in numbers}
+
+
+def _matters(name: str) -> bool:
+    tests = (columns.is_familiar, columns.is_rate, columns.is_gradient_norm, columns.is_series)
+    return name == PROGRESS or any(test(name) for test in tests)
+
+
+class _Cells:
+    """Where each column stands in each shape of line."""
+
+    def __init__(self, shapes: list[Spans], shape_of_line: pl.Series) -> None:
+        self._shape_of_line, self._shapes = shape_of_line.to_numpy(), len(shapes)
+        self._places: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
+        self.counts = Counter[str]()
+        for shape, lines in enumerate(np.bincount(self._shape_of_line).tolist()):
+            for name, (start, end) in shapes[shape].items():
+                self._places[name].append((shape, start, end - start))
+                self.counts[name] += lines
+
+    def cut(self, lines: pl.Series, name: str) -> pl.Series:
+        shapes, *spans = np.array(self._places[name]).T
+        by_shape = np.zeros((2, self._shapes), dtype=np.int64)
+        by_shape[:, shapes] = spans
+        start, length = by_shape[:, self._shape_of_line]
+        cell = pl.col("line").str.slice(pl.col("start"), pl.col("length"))
+        frame = pl.DataFrame({"line": lines, "start": start, "length": length})
+        return frame.select(pl.when(pl.col("length") > 0).then(cell)).to_series()
