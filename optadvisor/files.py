@@ -3,12 +3,19 @@
 import json
 import os
 import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO, TypeVar
 
 from platformdirs import user_data_path
 from pydantic_core import to_jsonable_python
 
 from optadvisor.errors import AdvisorError, InputError
+
+Result = TypeVar("Result")
+PAUSES = (0.01,) * 10 + (0.1,) * 20  # seconds
 
 
 def home() -> Path:
@@ -37,16 +44,31 @@ def check_writable(path: Path, *, force: bool) -> None:
 
 
 def write_atomically(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """Leave either the whole new file or whatever was there before."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
+        with draft.open("wb") as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        patiently(lambda: draft.replace(path))
     except OSError as error:
         raise AdvisorError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def patiently(action: Callable[[], Result]) -> Result:
+    """Windows denies replacing a file while another process reads it, and reading it while it is replaced."""
+    for pause in PAUSES:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(pause)
+    return action()

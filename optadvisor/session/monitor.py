@@ -40,6 +40,7 @@ class Monitor:
         self._dispatcher = Dispatcher(executor, *workload, self._on_note, self._on_tick)
         self.prober = Prober(journal, workload[2], self._train, started_at)
         self._whole = self.prober.purse
+        self._planned_steps = self._whole.steps
         self._stage, self._sent_at, self._done = "", 0.0, 0.0
         self._steps_in_round: dict[int, int] = {}
         self._first: tuple[float, int] | None = None  # the time and the steps at which live work began
@@ -49,6 +50,8 @@ class Monitor:
     ) -> None:
         self._stage = stage
         self._first = self._first or (time.monotonic(), self.prober.steps_used)
+        if self._whole.steps == self._whole.seconds == math.inf:  # with no budget, the round is all there is
+            self._planned_steps = self.prober.steps_used + sum(cohort.steps for cohort in cohorts)
         self._on_tick()
         for index, outcomes in self._dispatcher.run(cohorts):
             keep(index, outcomes)
@@ -78,8 +81,8 @@ class Monitor:
         spent, left = time.monotonic() - self._first[0], self.prober.seconds_left()
         share = 0.0 if left == math.inf else 1 - left / self._whole.seconds
         if steps > self._first[1] and spent > 1:
-            left = min(left, max(self._whole.steps - steps, 0) * spent / (steps - self._first[1]))
-        elif self._whole.steps < math.inf:
+            left = min(left, max(self._planned_steps - steps, 0) * spent / (steps - self._first[1]))
+        elif self._planned_steps < math.inf:
             left = math.inf
-        self._done = min(1.0, max(self._done, share, steps / max(self._whole.steps, 1)))
+        self._done = min(1.0, max(self._done, share, steps / max(self._planned_steps, 1)))
         return Progress(self._stage, self._done, None if left == math.inf else left)

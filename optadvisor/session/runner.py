@@ -23,11 +23,13 @@ from optadvisor.search.journal import Lap
 from optadvisor.search.race import run_lap
 from optadvisor.session.events import RunStarted
 from optadvisor.session.monitor import Monitor, OutOfTime
+from optadvisor.session.verification import is_under_way, plan_verification, settings_of
 from optadvisor.slot import usable_cores
-from optadvisor.store.run import StoredRun
+from optadvisor.store.run import FORMAT, StoredRun
 from optadvisor.store.runs import create_run
 from optadvisor.targets.profile import Profile
 from optadvisor.targets.source import Objects, Source, find_source, runner_of
+from optadvisor.wording import listed
 
 LOADING_SECONDS = 1_800  # a first load may download its data
 SHORTEST_LOADING_SECONDS = 20
@@ -70,10 +72,27 @@ class Session:
     def confirm(self, run: StoredRun, priority: Priority) -> Advice:
         """Race the leader under another priority against the baseline, on fresh seeds, beyond the budget."""
         with run.held():
-            if not run.is_finished:
-                raise InputError(f"Run {run.id} has not finished. Resume it first.")
+            run.finished_advice()
             with self._working_on(run) as executor:
                 self._add_lap(run, executor, None, priority)
+                return self._race(run, executor)
+
+    def verify(self, run: StoredRun, option: str = "best", seeds: int | None = None) -> Advice:
+        """Train an option and the baseline at full length on fresh seeds, and store the verdict that follows.
+
+        One that was stopped leaves the advice as it was, and goes on when it is asked for again.
+        """
+        with run.held():
+            plan = plan_verification(run, option, seeds)
+            self._check_reachable(run)
+            self.listener(plan)
+            with self._working_on(run) as executor:
+                if not is_under_way(run, plan.settings):
+                    lap = Lap(
+                        budget=None, priority=run.file.request.priority, verify=settings_of(plan.settings)
+                    )
+                    run.update(laps=(*run.laps, lap))
+                run.update_lap(seeds=plan.seeds, slots=executor.slots)
                 return self._race(run, executor)
 
     @contextmanager
@@ -92,14 +111,18 @@ class Session:
                     run.update(error=str(error))
             raise
 
+    def _check_reachable(self, run: StoredRun) -> None:
+        if run.file.request.source.in_memory and not self.objects:
+            raise InputError(
+                f"Run {run.id} was given objects in Python. Pass them again: to optadvisor.recommend with "
+                f"resume={run.id!r}, or to optadvisor.verify."
+            )
+
     def _executor(self, run: StoredRun, idle: bool) -> Executor:
         source, device = run.file.request.source, run.file.request.device
+        self._check_reachable(run)
         if self.objects:
             return InlineExecutor(parse_devices(device)[0])
-        if source.in_memory:
-            raise InputError(
-                f"Run {run.id} was given objects in Python. Pass them again, with resume={run.id!r}."
-            )
         find_source(source.target)
         return open_executor(device, self.cluster, run.log, PRELOAD, 1 if idle else None, source.path)
 
@@ -115,19 +138,30 @@ class Session:
                 f"Set STEPS in {request.source.name}, or pass --steps or --epochs."
             )
         if stored and (difference := stored.fingerprint.difference(profile.fingerprint)):
-            raise InputError(f"Run {run.id} cannot be resumed: {difference}. Undo that, or start a new run.")
-        run.update(profile=stored or profile, error=None)
+            raise InputError(f"Run {run.id} cannot go on: {difference}. Undo that, or start a new run.")
+        if stored is None or run.file.format < FORMAT:  # an older profile lacks some of what trials need
+            run.adopt(self._with_own_classes(profile, executor, request))
+        run.update(error=None)
         if self.cluster is None:
             executor.slots = min(executor.slots, local_workers(profile, request.device))
 
-    def _inspect(self, executor: Executor, origin: Source | Objects, seed: int, patience: float) -> Profile:
-        def on_tick() -> None:
-            if self.stop.is_set():
-                raise Stopped("Stopped on request.")
+    def _with_own_classes(self, profile: Profile, executor: Executor, request: Request) -> Profile:
+        if not (names := tuple(name for name in request.optimizers if ":" in name)):
+            return profile
+        job = Job("optadvisor.trials.own:describe_classes", (request.source, names))
+        cards = executor.run_everywhere(job, Watch(on_tick=self._check_stop, patience=LOADING_SECONDS))[0]
+        if isinstance(cards, Lost):
+            raise InputError(f"{listed(names)} could not be loaded: {cards.reason}.")
+        return profile.model_copy(update={"own_candidates": (*profile.own_candidates, *cards)})
 
+    def _check_stop(self) -> None:
+        if self.stop.is_set():
+            raise Stopped("Stopped on request.")
+
+    def _inspect(self, executor: Executor, origin: Source | Objects, seed: int, patience: float) -> Profile:
         self.listener(Progress("Loading the model and its data", 0))
         job = Job(runner_of(origin).inspect, (origin, seed))
-        profiles = executor.run_everywhere(job, Watch(on_tick=on_tick, patience=patience))
+        profiles = executor.run_everywhere(job, Watch(on_tick=self._check_stop, patience=patience))
         for profile in profiles:
             if isinstance(profile, Lost):
                 raise InputError(f"The model file could not be loaded and stepped: {profile.reason}.")
@@ -158,6 +192,8 @@ class Session:
         except OutOfTime:
             run.update_lap(clock=(*run.laps[-1].clock, monitor.prober.seconds_used()))
         except Stopped:
+            if run.laps[-1].verify and (standing := run.advice()):
+                return standing
             is_finished = False
         advice = rank(run)
         run.save_advice(advice)

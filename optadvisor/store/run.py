@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from optadvisor.errors import AdvisorError, InputError
-from optadvisor.files import write_atomically
+from optadvisor.files import patiently, write_atomically
 from optadvisor.record import Record
 from optadvisor.report.advice import Advice
 from optadvisor.request import Request
@@ -19,12 +19,12 @@ from optadvisor.search.journal import Lap
 from optadvisor.targets.profile import Profile
 from optadvisor.trials.observation import CohortRecord
 
-FORMAT = 1
+FORMAT = 2
 Stored = TypeVar("Stored", bound=Record)
 
 
 class RunFile(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     created: datetime
     request: Request
     profile: Profile | None = None
@@ -50,7 +50,9 @@ class StoredRun:
 
     @property
     def is_finished(self) -> bool:
-        return bool(self.laps) and self.laps[-1].finished and self._advice_path.exists()
+        """Whether the race is over. Its advice stands while a verification is under way."""
+        raced = [lap for lap in self.laps if not lap.verify]
+        return bool(raced) and raced[-1].finished and self._advice_path.exists()
 
     @property
     def status(self) -> Literal["running", "interrupted", "failed", "finished"]:
@@ -83,6 +85,18 @@ class StoredRun:
         write_atomically(self.folder / "run.json", changed.model_dump_json(indent=1))
         self.file = changed
 
+    def adopt(self, profile: Profile) -> None:
+        """Store the profile that further probes will use, in today's format.
+
+        An older format's search cannot be replayed: its unfinished lap is closed, and a new one builds on its probes.
+        """
+        laps = self.laps
+        if laps and not self.is_finished:
+            last = laps[-1]
+            onward = Lap(budget=last.budget, priority=last.priority, slots=last.slots)
+            laps = (*laps[:-1], last.model_copy(update={"finished": True}), onward)
+        self.update(format=FORMAT, profile=profile, laps=laps)
+
     def update_lap(self, **changes: object) -> None:
         self.update(laps=(*self.laps[:-1], self.laps[-1].model_copy(update=changes)))
 
@@ -97,6 +111,12 @@ class StoredRun:
     def advice(self) -> Advice | None:
         """The advice as it was given, which a later version's ranking must not change."""
         return self._read(Advice, self._advice_path) if self._advice_path.exists() else None
+
+    def finished_advice(self) -> Advice:
+        if self.is_finished and (advice := self.advice()):
+            return advice
+        remedy = self.file.error or f"Finish it with `optadvisor recommend --resume {self.id}`."
+        raise InputError(f"Run {self.id} has not finished. {remedy}")
 
     def save_advice(self, advice: Advice) -> None:
         write_atomically(self._advice_path, advice.model_dump_json())
@@ -113,12 +133,12 @@ class StoredRun:
 
     def _read(self, kind: type[Stored], path: Path) -> Stored:
         try:
-            content = json.loads(path.read_bytes())
+            content = json.loads(patiently(path.read_bytes))
             written_as = content.get("format") if isinstance(content, dict) else None
             if isinstance(written_as, int) and written_as > FORMAT:
                 raise InputError(
                     f"Run {self.id} is in format {written_as}, from a newer optadvisor; "
-                    f"this one reads format {FORMAT}. Upgrade optadvisor to open it."
+                    f"this one reads up to format {FORMAT}. Upgrade optadvisor to open it."
                 )
             return kind.model_validate(content)
         except (OSError, ValueError, RecursionError) as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from optadvisor.errors import AdvisorError, InputError
-from optadvisor.files import home, write_atomically
+from optadvisor.files import home, patiently, write_atomically
 from optadvisor.record import Record
 from optadvisor.request import Request
 from optadvisor.store.run import RunFile, StoredRun
@@ -37,7 +37,7 @@ def create_run(request: Request) -> StoredRun:
     try:
         draft.mkdir(parents=True)
         write_atomically(draft / "run.json", RunFile(created=now, request=request).model_dump_json(indent=1))
-        draft.rename(folder)
+        patiently(lambda: draft.rename(folder))
     except OSError as error:
         raise AdvisorError(
             f"Cannot store the run in {folder.parent}: {error.strerror}. Set OPTADVISOR_HOME to another folder."

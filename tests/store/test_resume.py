@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import threading
 
 import pytest
@@ -99,7 +100,7 @@ def test_a_run_in_progress_is_not_resumed_twice_and_others_share_the_store(cli, 
 def test_a_damaged_or_newer_run_does_not_hide_the_others(cli, model_file, tmp_path):
     good, damaged, newer = (open_run(started(model_file(), budget="0.1x").run) for _ in range(3))
     (damaged.folder / "run.json").write_bytes(b"\x80\x04cos\nsystem\n")
-    (newer.folder / "run.json").write_text(json.dumps({"format": 2, "anything": "else"}))
+    (newer.folder / "run.json").write_text(json.dumps({"format": 3, "anything": "else"}))
     assert [(run["id"], run["status"]) for run in cli("runs", "--json").json] == [
         (newer.id, "failed"),
         (damaged.id, "failed"),
@@ -122,3 +123,17 @@ def test_another_priority_ranks_again_and_its_leader_can_be_confirmed(model_file
     assert again.cost == first.cost
     confirmed = Session().confirm(run, "speed")
     assert (confirmed.unconfirmed, confirmed.confirmation.optimizer) == (None, again.unconfirmed)
+
+
+def test_a_file_that_another_process_has_open_is_replaced_once_it_lets_go(model_file, monkeypatch):
+    run = open_run(started(model_file(), budget="0.1x").run)
+    replace, denials = os.replace, [PermissionError(errno.EACCES, "Access is denied")] * 3
+
+    def as_on_windows(*paths):
+        if denials:
+            raise denials.pop()
+        replace(*paths)
+
+    monkeypatch.setattr("os.replace", as_on_windows)
+    run.update(error="noted")
+    assert not denials and open_run(run.id).file.error == "noted"
