@@ -15,6 +15,7 @@ COMMANDS = {
     "guide": "optadvisor.cli.guide:guide",
     "init": "optadvisor.cli.init:init",
     "check": "optadvisor.cli.check:check",
+    "verify": "optadvisor.cli.verify:verify",
     "runs": "optadvisor.cli.runs:runs",
     "export": "optadvisor.cli.export:export",
     "optimizers": "optadvisor.cli.optimizers:optimizers",
