@@ -1,5 +1,6 @@
 """A plain training loop over a model file, as its author would write it. It shares no code with the race."""
 
+import math
 import runpy
 import sys
 from itertools import islice
@@ -21,35 +22,41 @@ def endless(names):
 
 def default_adamw(model, steps, lr=1e-3, weight_decay=0.01):
     optimizer = torch.optim.AdamW(model.parameters(), lr=lr, weight_decay=weight_decay)
-    warmup = round(0.05 * steps)
+    warmup = max(1, round(0.05 * steps))
     return optimizer, torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / warmup, (steps - step) / (steps - warmup))
+        optimizer, lambda step: min((step + 1) / warmup, (steps - step) / max(1, steps - warmup))
     )
 
 
 def training(names, model, configure, batches, steps):
-    """Yields after each step."""
+    """Yields the optimizer after each step."""
     optimizer, scheduler = configure(model, steps)
-    for step, batch in enumerate(islice(batches, steps), 1):
+    for batch in islice(batches, steps):
         optimizer.zero_grad()
         names["compute_loss"](model, batch).backward()
+        if "CLIP_GRAD_NORM" in names:
+            torch.nn.utils.clip_grad_norm_(model.parameters(), names["CLIP_GRAD_NORM"])
         optimizer.step()
         scheduler.step()
-        yield step
+        yield optimizer
 
 
-def held_out_loss(names, model, batches):
-    """Infinite for a run that diverged."""
+def score(names, model, batches, seed=0):
+    """Lower is better: the mean loss, or the file's own score or its negative. Infinite after a divergence."""
     with torch.no_grad(), torch.random.fork_rng():
-        torch.manual_seed(0)
+        torch.manual_seed(seed)
         model.eval()
-        total = sum(names["compute_loss"](model, batch).item() * len(batch[0]) for batch in batches)
+        if "evaluate" in names:
+            value = float(names["evaluate"](model, batches)) * (-1 if names.get("MAXIMIZE") else 1)
+        else:
+            total = sum(names["compute_loss"](model, batch).item() * len(batch[0]) for batch in batches)
+            value = total / sum(len(batch[0]) for batch in batches)
         model.train()
-    return total / sum(len(batch[0]) for batch in batches) if total == total else float("inf")
+    return math.inf if math.isnan(value) else value
 
 
 class Retrainer:
-    """Trains at full length on fresh seeds. Each seed's batches are drawn once, for all set-ups."""
+    """Trains on fresh seeds. Each seed's batches are drawn once, for all set-ups."""
 
     def __init__(self, names, seeds):
         torch.set_num_threads(1)
@@ -58,30 +65,28 @@ class Retrainer:
         self.held_out = list(names["val_dataloader"]())
         self._batches = {}
 
-    def batches(self, seed):
-        if seed not in self._batches:
+    def batches(self, seed, steps):
+        if len(self._batches.get(seed, ())) < steps:
             torch.manual_seed(seed + 1)
-            self._batches[seed] = list(islice(endless(self.names), self.steps))
+            self._batches[seed] = list(islice(endless(self.names), steps))
         return self._batches[seed]
+
+    def start(self, configure, seed, steps):
+        """A new model, and the steps that train it."""
+        batches = self.batches(seed, steps)
+        model = self.new_model(seed)
+        return model, training(self.names, model, configure, batches, steps)
 
     def new_model(self, seed):
         torch.manual_seed(seed)
         return self.names["make_model"]()
 
-    def losses(self, configure):
-        scores = []
+    def models(self, configure, steps=None):
         for seed in self.seeds:
-            batches, model = self.batches(seed), self.new_model(seed)
-            for _ in training(self.names, model, configure, batches, self.steps):
+            model, run = self.start(configure, seed, steps or self.steps)
+            for _ in run:
                 pass
-            scores.append(held_out_loss(self.names, model, self.held_out))
-        return scores
+            yield model
 
-
-def exported(advice):
-    """The `configure_optimizers` of a result's exported module."""
-    from optadvisor.report.files import export_text
-
-    module = {}
-    exec(export_text(advice, ".py"), module)
-    return module["configure_optimizers"]
+    def losses(self, configure):
+        return [score(self.names, model, self.held_out) for model in self.models(configure)]

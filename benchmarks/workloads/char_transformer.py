@@ -7,7 +7,9 @@ from torch import nn
 STEPS = 1200
 CONTEXT, WIDTH, CHARACTERS = 16, 32, 65
 _windows = _data.shakespeare().unfold(0, CONTEXT + 1, CONTEXT)
-train_dataloader, val_dataloader = _data.loaders((_windows[:-6_000],), (_windows[-6_000:],), 16)
+train_dataloader, val_dataloader, test_dataloader = _data.loaders(
+    (_windows[:-6_000],), (_windows[-6_000:-3_000],), (_windows[-3_000:],), 16
+)
 
 
 class Transformer(nn.Module):

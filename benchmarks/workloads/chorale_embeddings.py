@@ -5,8 +5,8 @@ from torch import nn
 
 STEPS = 1600
 NOTES = 47
-train_dataloader, val_dataloader = _data.loaders(
-    (_data.chorales("train", 4)[:3_000],), (_data.chorales("valid", 4),), 64
+train_dataloader, val_dataloader, test_dataloader = _data.loaders(
+    (_data.chorales("train", 4)[:3_000],), (_data.chorales("valid", 4),), (_data.chorales("test", 4),), 64
 )
 
 

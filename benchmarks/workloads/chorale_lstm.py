@@ -1,12 +1,12 @@
-"""Recurrent: an LSTM continues Bach chorales. Set aside."""
+"""Recurrent: an LSTM continues Bach chorales."""
 
 import _data
 from torch import nn
 
 STEPS = 1200
 NOTES = 47
-train_dataloader, val_dataloader = _data.loaders(
-    (_data.chorales("train", 13),), (_data.chorales("valid", 13),), 16
+train_dataloader, val_dataloader, test_dataloader = _data.loaders(
+    (_data.chorales("train", 13),), (_data.chorales("valid", 13),), (_data.chorales("test", 13),), 16
 )
 
 

@@ -4,7 +4,9 @@ import _data
 from torch import nn
 
 STEPS = 1200
-train_dataloader, val_dataloader = _data.loaders(_data.cifar(True, 16), _data.cifar(False, 16), 32)
+train_dataloader, val_dataloader, test_dataloader = _data.loaders(
+    _data.cifar(True, 16), *_data.split(_data.cifar(False, 16), 0, 5_000, 5_000)[1:], 32
+)
 
 
 def make_model():

@@ -1,10 +1,12 @@
-"""Images as a table, and overfits: a perceptron on 3,000 CIFAR-10 images at 8×8. Set aside."""
+"""Images as a table, and overfits: a perceptron on 3,000 CIFAR-10 images at 8×8."""
 
 import _data
 from torch import nn
 
 STEPS = 2000
-train_dataloader, val_dataloader = _data.loaders(*_data.split(_data.cifar(False, 8), 3_000, 4_096), 64)
+train_dataloader, val_dataloader, test_dataloader = _data.loaders(
+    *_data.split(_data.cifar(False, 8), 3_000, 4_096, 2_904), 64
+)
 
 
 def make_model():

@@ -1,4 +1,4 @@
-"""Reconstruction under a stochastic loss: a VAE on grey CIFAR-10 images at 8×8. Set aside."""
+"""Reconstruction under a stochastic loss: a VAE on grey CIFAR-10 images at 8×8."""
 
 import _data
 import torch
@@ -6,7 +6,9 @@ from torch import nn
 
 STEPS = 1600
 _grey = _data.cifar(True, 8)[0].mean(1).flatten(1)
-train_dataloader, val_dataloader = _data.loaders(*_data.split((_grey,), 45_000, 4_096), 64)
+train_dataloader, val_dataloader, test_dataloader = _data.loaders(
+    *_data.split((_grey,), 45_000, 4_096, 904), 64
+)
 
 
 def make_model():

@@ -7,7 +7,9 @@ from torch import nn
 
 STEPS = 1600
 _pixels = torch.tensor(load_digits().data / 16, dtype=torch.float32)
-train_dataloader, val_dataloader = _data.loaders(*_data.split((_pixels,), 1_297, 500), 32)
+train_dataloader, val_dataloader, test_dataloader = _data.loaders(
+    *_data.split((_pixels,), 1_297, 250, 250), 32
+)
 
 
 def make_model():

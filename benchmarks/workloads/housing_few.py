@@ -7,7 +7,9 @@ STEPS = 2400
 _features, _prices = _data.housing()
 _features[:, 3:7] = _features[:, 3:7].log()
 _features[:, :8] = (_features[:, :8] - _features[:, :8].mean(0)) / _features[:, :8].std(0)
-train_dataloader, val_dataloader = _data.loaders(*_data.split((_features, _prices - 2), 1_200, 4_096), 64)
+train_dataloader, val_dataloader, test_dataloader = _data.loaders(
+    *_data.split((_features, _prices - 2), 1_200, 4_096, 4_096), 64
+)
 
 
 def make_model():

@@ -4,7 +4,9 @@ import _data
 from torch import nn
 
 STEPS = 1600
-train_dataloader, val_dataloader = _data.loaders(*_data.split(_data.housing(), 16_000, 4_096), 64)
+train_dataloader, val_dataloader, test_dataloader = _data.loaders(
+    *_data.split(_data.housing(), 16_000, 2_320, 2_320), 64
+)
 
 
 def make_model():

@@ -51,7 +51,7 @@ class Tables:
         self._lines = {
             key: Akima1DInterpolator(
                 np.log([row["lr"] for row in rows]),
-                np.log([[min(row[name], self.worst) for name in sweep.COLUMNS[5:]] for row in rows]),
+                np.log([[min(row[name], self.worst) for name in sweep.MEASURES[:3]] for row in rows]),
                 method="makima",
             )
             for key, rows in lines.items()

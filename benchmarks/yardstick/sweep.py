@@ -1,4 +1,4 @@
-"""Sweep 96 settings on each workload: at full length, at shorter lengths and as scale models.
+"""Sweep each workload's set-ups over the rate: at full length, at shorter lengths and as scale models.
 
 python -m benchmarks.yardstick.sweep [WORKLOAD...]
 
@@ -7,17 +7,22 @@ Rows are appended to benchmarks/tables/ as they are measured, and a second call 
 
 import csv
 import sys
+import time
+from collections import defaultdict
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.yardstick import BENCHMARKS, WORKLOADS, model_file
 from optadvisor.catalog.cards import card
 from optadvisor.slot import Slot
+from optadvisor.targets.profile import Profile
 from optadvisor.targets.source import find_source
 from optadvisor.trials.values import Cohort, Schedule, Settings, Trial
 
 SEED = 1000
+OTHER_SEEDS = (1001, 1002)
 WEAK_DECAY = 0.01
 # A strong decay is stated as lr × decay × steps, so that it is as strong at every rate. 0 is the weak one.
 SETUPS = [
@@ -25,24 +30,75 @@ SETUPS = [
     *product(("schedule-free-adamw", "nag", "lamb"), (0,)),
 ]
 LOWEST_RATE = {"adamw": 1.6e-4, "nag": 1e-3, "lamb": 1e-3}
-# (share of the steps, share of the data)
-FIDELITIES = [(1, 1), (1 / 4, 1), (1 / 8, 1), (1 / 32, 1), (1 / 4, 1 / 4), (1 / 8, 1 / 8)]
-COLUMNS = ("length", "data", "optimizer", "shrink", "lr", "score", "train_loss", "mean_loss")
+RATE_STEP = 2.5
+POWERS = range(-4, 11)  # of RATE_STEP: how far a line may be widened
+FEWEST_STEPS = 4
+MEASURES = ("score", "train_loss", "mean_loss", "held_out_loss")
+COLUMNS = ("length", "data", "optimizer", "shrink", "lr", *MEASURES, "schedule", "seed")
 SLOT = Slot("cpu", lambda note: None)
 
 
+class Line(NamedTuple):
+    """Runs that differ only in their rate."""
+
+    length: float  # a share of the steps
+    data: float  # a share of the data
+    optimizer: str
+    shrink: float
+    schedule: str = "usual"  # or "constant"
+    seed: int = SEED
+
+
+class Grid(NamedTuple):
+    setups: list[tuple[str, int]]
+    fidelities: list[tuple[float, float]]  # (length, data)
+    margin: int = 2  # a line is widened until its best has this many rates on each side
+
+
+_SHORT = [(1 / 8, 1), (1 / 32, 1), (1 / 128, 1), (1 / 8, 1 / 8), (1 / 32, 1 / 32)]
+_CHEAP, _COSTLY = [(1, 1), (1 / 2, 1), *_SHORT], [(1, 1), (1 / 4, 1), *_SHORT]
+_TWO = [*product(("adamw", "muon"), (0, 4))]
+_THREE = [*_TWO, ("soap", 0)]
+_FOUR = [*_THREE, ("schedule-free-adamw", 0)]
+_WHOLE = Grid(SETUPS, [*_COSTLY, (1 / 4, 1 / 4)], margin=0)
+# A costly workload has fewer set-ups. Those not named here have the whole grid, of eight rates a line.
+GRIDS = defaultdict(
+    lambda: _WHOLE,
+    ratings_factors=Grid(
+        [*product(("adamw",), (0, 4, 24)), ("schedule-free-adamw", 0), ("lamb", 0)], _COSTLY
+    ),
+    digits_pairs=Grid(SETUPS[:10], _CHEAP),
+    shakespeare_lora=Grid(_FOUR, _CHEAP),
+    shakespeare_words=Grid(_TWO, _COSTLY),
+    cifar_resnet=Grid(_TWO, _COSTLY),
+    lorenz_long=Grid(_THREE, _COSTLY),
+    mnist_noisy=Grid(SETUPS[:10], _CHEAP),
+    mnist_denoiser=Grid(_FOUR, _COSTLY),
+    clinc_lora=Grid([*_TWO, ("schedule-free-adamw", 0)], _COSTLY),
+    clinc_vectors=Grid([*_TWO, ("schedule-free-adamw", 0)], _COSTLY),
+    graph_links=Grid([*product(("adamw", "muon"), (0, 4, 24))], _COSTLY),
+    sorting_gru=Grid(_FOUR, _COSTLY),
+    photo_long=Grid(_THREE, _COSTLY),
+)
+
+
+def rate(optimizer, power):
+    return float(f"{LOWEST_RATE.get(optimizer, 4e-4) * RATE_STEP**power:.3g}")
+
+
 def rates(optimizer):
-    return [float(f"{LOWEST_RATE.get(optimizer, 4e-4) * 2.5**power:.3g}") for power in range(8)]
+    return [rate(optimizer, power) for power in range(8)]
 
 
-def grid_settings(optimizer, shrink, lr, real_steps, data=1):
+def grid_settings(optimizer, shrink, lr, real_steps, data=1, schedule="usual"):
     known = card(optimizer)
     weak = WEAK_DECAY / 100 if known.decay == "coupled" else WEAK_DECAY
     decay = shrink / (lr * real_steps) if shrink else weak
+    is_constant = schedule == "constant" or known.capabilities.needs_no_schedule
     return Settings(
         optimizer=optimizer,
         hyperparameters={"lr": lr, "weight_decay": decay / data, **known.probe.settings},
-        schedule=Schedule(shape="constant", warmup=0) if known.capabilities.needs_no_schedule else Schedule(),
+        schedule=Schedule(shape="constant", warmup=0) if is_constant else Schedule(),
     )
 
 
@@ -50,56 +106,117 @@ def table_path(workload):
     return BENCHMARKS / "tables" / f"{workload}.csv"
 
 
-def read_table(workload):
+def read_profile(workload):
+    return Profile.model_validate_json(table_path(workload).with_suffix(".json").read_text())
+
+
+def read_rows(workload):
+    """Every row: also the untrained model's (length 0), other seeds' and those at a constant rate."""
     if not table_path(workload).exists():
         return []
     with table_path(workload).open() as file:
         rows = list(csv.DictReader(file))
-    return [
-        {name: text if name == "optimizer" else float(text) for name, text in row.items()} for row in rows
-    ]
+    words = ("optimizer", "schedule")
+    return [{name: text if name in words else float(text) for name, text in row.items()} for row in rows]
+
+
+def read_table(workload):
+    """The grid itself: one seed, and each optimizer's usual schedule."""
+    return [r for r in read_rows(workload) if r["length"] and (r["schedule"], r["seed"]) == ("usual", SEED)]
+
+
+class _Sweep:
+    def __init__(self, workload):
+        from optadvisor.trials.inspection import inspect_workload
+
+        self.workload, self.source = workload, find_source(model_file(workload))
+        self.profile = inspect_workload(SLOT, self.source, SEED)
+        if not table_path(workload).exists():
+            table_path(workload).with_suffix(".json").write_text(self.profile.model_dump_json() + "\n")
+            table_path(workload).write_text(",".join(COLUMNS) + "\n")
+        self.scores = defaultdict(dict)  # line -> rate -> (score, held-out loss)
+        for row in read_rows(workload):
+            line = Line(*(row[name] for name in Line._fields))
+            self.scores[line][row["lr"]] = row["score"], row["held_out_loss"]
+
+    def best_power(self, line):
+        """Where the line is best, or else its optimizer at full length, or else most models."""
+        scores = self.scores[line] or self.scores[Line(1, 1, line.optimizer, line.shrink)]
+        tried = {power: scores[lr] for power in POWERS if (lr := rate(line.optimizer, power)) in scores}
+        return min(tried, key=tried.get, default=4)
+
+    def run_lines(self, lines, margin):
+        """Runs the rates around each line's best, until that stops moving."""
+
+        def powers(line):
+            best = self.best_power(line)
+            usual_default = [2] if line == Line(1, 1, "adamw", 0) else []
+            around = [best - margin, best + margin, *usual_default] if margin else [0, 7]
+            return [power for power in POWERS if min(around) <= power <= max(around)]
+
+        while self.run([(line, rate(line.optimizer, power)) for line in lines for power in powers(line)]):
+            pass
+
+    def run(self, points):
+        """Runs those points of one fidelity and seed that are new, and says whether there were any."""
+        from optadvisor.trials.loop import run_cohort
+
+        points = [(line, lr) for line, lr in points if lr not in self.scores[line]]
+        steps, width = self.profile.steps, 36 if self.profile.lanes > 1 else 1
+        for start in range(0, len(points), width):
+            some = points[start : start + width]
+            trials = [
+                Trial(
+                    settings=grid_settings(line.optimizer, line.shrink, lr, steps, line.data, line.schedule),
+                    steps=round(line.length * steps),
+                    data_fraction=line.data,
+                    seed=line.seed,
+                )
+                for line, lr in some
+            ]
+            cohort = Cohort(trials=trials, lanes=self.profile.lanes > 0, held_out_batches=64)
+            outcomes = run_cohort(SLOT, self.source, SEED, self.profile, cohort)
+            for point, outcome in zip(some, outcomes, strict=True):
+                self._keep(*point, outcome)
+        return bool(points)
+
+    def _keep(self, line, lr, outcome):
+        assert outcome.status != "failed", outcome.reason
+        losses = outcome.losses or [np.nan]
+        measured = (
+            outcome.score,
+            np.mean(losses[-len(losses) // 10 :]),
+            np.mean(losses),
+            outcome.held_out_loss,
+        )
+        measured = [float(f"{value:.6g}") for value in measured] if outcome.status == "ok" else [np.inf] * 4
+        self.scores[line][lr] = measured[0], measured[-1]
+        with table_path(self.workload).open("a", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerow([*line[:4], lr, *measured, *line[4:]])
 
 
 def sweep(workload):
-    from optadvisor.trials.inspection import inspect_workload
-    from optadvisor.trials.loop import run_cohort
-
-    source = find_source(model_file(workload))
-    profile = inspect_workload(SLOT, source, SEED)
-    profile_path = table_path(workload).with_suffix(".json")
-    profile_path.write_text(profile.model_dump_json() + "\n")
-    done = {tuple(row[name] for name in COLUMNS[:5]) for row in read_table(workload)}
-    with table_path(workload).open("a", newline="", buffering=1) as file:
-        table = csv.writer(file, lineterminator="\n")
-        if not file.tell():
-            table.writerow(COLUMNS)
-        for length, data in FIDELITIES:
-            points = [(name, shrink, lr) for name, shrink in SETUPS for lr in rates(name)]
-            points = [point for point in points if (length, data, *point) not in done]
-            width = 12 if profile.lanes > 1 else 1
-            for start in range(0, len(points), width):
-                some = points[start : start + width]
-                trials = [
-                    Trial(
-                        settings=grid_settings(*point, profile.steps, data),
-                        steps=round(length * profile.steps),
-                        data_fraction=data,
-                        seed=SEED,
-                    )
-                    for point in some
-                ]
-                cohort = Cohort(
-                    trials=trials, lanes=profile.lanes > 0, held_out_batches=16 if length < 0.1 else 64
-                )
-                for point, outcome in zip(some, run_cohort(SLOT, source, SEED, profile, cohort), strict=True):
-                    assert outcome.status != "failed", outcome.reason
-                    losses = outcome.losses
-                    measured = (outcome.score, np.mean(losses[-len(losses) // 10 :]), np.mean(losses))
-                    measured = measured if outcome.status == "ok" else [np.inf] * 3
-                    table.writerow([length, data, *point, *(f"{value:.6g}" for value in measured)])
-            print(workload, length, data, flush=True)
+    table, grid = _Sweep(workload), GRIDS[workload]
+    table.run([(Line(0, 1, "adamw", 0), 1e-3)])
+    for length, data in grid.fidelities:
+        if length * table.profile.steps >= FEWEST_STEPS and data >= table.profile.smallest_fraction:
+            table.run_lines([Line(length, data, *setup) for setup in grid.setups], grid.margin)
+    for length in (1, 1 / 8):
+        # What users often have already.
+        table.run_lines([Line(length, 1, "nag", 0), Line(length, 1, "adamw", 0, "constant")], margin=1)
+        leaders = [Line(length, 1, *setup) for setup in grid.setups]
+        leaders = {
+            Line(length, 1, "adamw", 0),
+            min(leaders, key=lambda line: min(table.scores[line].values())),
+        }
+        for seed in OTHER_SEEDS:
+            table.run(
+                [(line._replace(seed=seed), rate(line.optimizer, table.best_power(line))) for line in leaders]
+            )
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or WORKLOADS:
+        started = time.process_time()
         sweep(name)
+        print(f"{name}: {len(read_rows(name))} rows, {time.process_time() - started:.0f} s", flush=True)
