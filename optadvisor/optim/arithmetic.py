@@ -1,6 +1,6 @@
 """Tensor arithmetic whose coefficients are floats, or tensors with one value per lane.
 
-A float takes torch's one-pass kernel. `lanes` is the number of leading lane axes, 0 or 1.
+A float takes torch's one-pass kernel. `lanes` is the number of leading axes that keep tensors apart.
 """
 
 import math
@@ -53,13 +53,6 @@ def average_square_(mean: Tensor, x: Tensor, beta: Number) -> Tensor:
     return mean.mul_(beta).addcmul_(x, x, value=1 - beta)
 
 
-def for_each_matrix(value: Number, matrices: Tensor) -> Number:
-    """A setting, shaped against a batch in which each lane's matrices lie together."""
-    if not isinstance(value, Tensor):
-        return value
-    return value.to(matrices).reshape(-1, 1).expand(-1, len(matrices) // value.numel()).reshape(-1, 1, 1)
-
-
 def total(x: Tensor, lanes: int) -> Tensor:
     """Each lane's sum, shaped to broadcast against x."""
     return x.sum(tuple(range(lanes, x.ndim)), keepdim=bool(lanes)) if x.ndim > lanes else x.clone()
@@ -72,8 +65,11 @@ def dot(x: Tensor, y: Tensor, lanes: int) -> Tensor:
 
 
 def norm(x: Tensor, lanes: int) -> Tensor:
+    if x.dtype == torch.float16:  # the squares would overflow
+        inside = tuple(range(lanes, x.ndim))
+        return torch.linalg.vector_norm(x, dim=inside, keepdim=bool(lanes)) if inside else x.abs()
     # torch's norm is several times slower than a sum along any axis but a contiguous last one.
-    return dot(x, x, lanes).sqrt_() if lanes or x.dtype != torch.float16 else x.norm()
+    return dot(x, x, lanes).sqrt_()
 
 
 def ratio_or_one(numerator: Tensor, denominator: Tensor) -> Tensor:

@@ -7,11 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from optadvisor.optim.base import RuleOptimizer, State
-from optadvisor.optim.settings import Group
+from optadvisor.optim.base import RuleOptimizer
+from optadvisor.optim.bundles import State
+from optadvisor.optim.settings import EXECUTION, Group
+from optadvisor.optim.stepper import Replayable, Stepper
 
 
-class LaneOptimizer:
+class LaneOptimizer(Replayable):
     """Runs the rule of `cls`. Each numeric setting is a float, or a 1-D tensor with a value per lane.
 
     Give it the peak `lr`, as one gives a torch optimizer: some rules read a schedule relative to that.
@@ -19,13 +21,15 @@ class LaneOptimizer:
     """
 
     def __init__(self, cls: type[RuleOptimizer], groups: Iterable[Group], **hyperparameters: Any) -> None:
-        if unknown := hyperparameters.keys() - cls.default_settings().keys():
+        defaults = cls.default_settings() | EXECUTION
+        if unknown := hyperparameters.keys() - defaults.keys():
             raise TypeError(f"{cls.__name__} has no option {', '.join(sorted(unknown))}.")
         self.rule = cls
         self.param_groups: list[Group] = [{**group, "params": list(group["params"])} for group in groups]
         self.state: defaultdict[Tensor, State] = defaultdict(dict)
         for group in self.param_groups:
-            cls.complete(group, cls.default_settings() | hyperparameters)
+            cls.complete(group, defaults | hyperparameters)
+        self._stepper = Stepper(cls, self.param_groups, self.state, lanes=1)
         self._count = sum(len(group["params"]) for group in self.param_groups)
 
     def step(self, grads: Sequence[Tensor | None]) -> None:
@@ -33,7 +37,7 @@ class LaneOptimizer:
         if len(grads) != self._count:
             raise ValueError(f"There are {self._count} parameters but {len(grads)} gradients.")
         with torch.no_grad():
-            self.rule.advance(self.param_groups, grads, self.state, lanes=1)
+            self._stepper.step(grads)
 
     def eval(self) -> None:
         self.rule.show_average(self.param_groups, self.state, lanes=1, shown=True)

@@ -5,10 +5,13 @@ from collections.abc import Collection
 from types import SimpleNamespace
 from typing import Any
 
+import torch
 from torch import Tensor
 
 Group = dict[str, Any]
 
+# Options of every optimizer, which change how a step runs but not what it computes.
+EXECUTION = {"foreach": None, "capturable": False}
 # Moving-average factors: at 1 an average never moves, and its debiasing divides by zero.
 BELOW_ONE = {"betas", "beta3", "shampoo_beta"}
 AT_MOST_ONE = {"momentum", "dampening", "alpha", "rho", "nu", "nus"}
@@ -17,7 +20,7 @@ SIGNED = {"ns_coefficients", "beta2_decay"}
 COUNTS = {"max_precondition_dim", "ns_steps", "precondition_frequency", "switch_step", "total_steps"}
 # Other keys of a group are the user's own, but ignoring one of these would silently train something else.
 TORCH_OPTIONS = {
-    *("amsgrad", "betas", "capturable", "centered", "dampening", "decoupled_weight_decay"),
+    *("amsgrad", "betas", "centered", "dampening", "decoupled_weight_decay"),
     *("differentiable", "eps", "maximize", "momentum", "nesterov", "weight_decay"),
 }
 
@@ -25,17 +28,21 @@ TORCH_OPTIONS = {
 class Settings(SimpleNamespace):
     """A group's options, with per-lane values shaped to broadcast against one parameter."""
 
-    lanes: int  # leading lane axes: 0 or 1
-    run_step: int  # the optimizer's steps, this one included; a parameter may have missed some
-    is_complex: bool  # the weights are complex, so their last axis holds the real and imaginary parts
+    lanes: int  # leading axes that keep tensors apart: one for a stack, and then one for the lanes
+    stacks: int  # 1 if the first of those is a stack of parameters
+    elementwise: bool  # each element of these weights is treated alone
+    capturable: bool  # the counts of steps are tensors on the device
+    run_step: Any  # the optimizer's steps, this one included; a parameter may have missed some
+    host_run_step: int  # the same for a branch, which a replayed step does not take afresh
     base_lr: Any  # `lr` before any scheduler changed it
 
 
-def shaped(value: Any, like: Tensor) -> Any:
+def shaped(value: Any, axes: int, dtype: torch.dtype, device: torch.device) -> Any:
+    """A value for each lane, made to broadcast against a tensor of so many axes."""
     if isinstance(value, Tensor) and value.ndim == 1:
-        return value.to(like).view(-1, *(1,) * (like.ndim - 1))
+        return value.to(device, dtype).view(-1, *(1,) * (axes - 1))
     if isinstance(value, tuple):
-        return tuple(shaped(element, like) for element in value)
+        return tuple(shaped(element, axes, dtype, device) for element in value)
     return value
 
 

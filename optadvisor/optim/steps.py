@@ -13,7 +13,7 @@ from optadvisor.optim.arithmetic import (
     is_zero,
     share,
 )
-from optadvisor.optim.base import State
+from optadvisor.optim.bundles import State
 from optadvisor.optim.settings import Settings
 
 
@@ -50,7 +50,8 @@ def accumulate_(velocity: Tensor, g: Tensor, momentum: Number) -> Tensor:
 
 def velocity(g: Tensor, state: State, h: Settings) -> Tensor:
     """Heavy-ball momentum as torch keeps it: the first gradient is not dampened."""
-    dampened = g if is_zero(h.dampening) or state["step"] == 1 else g * (1 - h.dampening * (h.momentum > 0))
+    is_first = "momentum_buffer" not in state
+    dampened = g if is_zero(h.dampening) or is_first else g * (1 - h.dampening * (h.momentum > 0))
     return accumulate_(buffer(state, "momentum_buffer", g), dampened, h.momentum)
 
 

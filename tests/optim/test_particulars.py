@@ -23,7 +23,7 @@ def moves(optimizer, w, grads):
     return changes
 
 
-@pytest.mark.parametrize("shape", [(6, 6), (4, 20), (20, 4), (4, 3, 2, 2)])
+@pytest.mark.parametrize("shape", [(6, 6), (4, 20), (20, 4), (4, 3, 2, 2), (130, 140), (200, 130)])
 def test_muon_applies_its_polynomial_to_the_singular_values(shape):
     w, g = draw([shape, shape], seed=0)
     u, values, vt = torch.linalg.svd(g.flatten(1) / g.norm(), full_matrices=False)
@@ -39,13 +39,35 @@ def test_muon_is_within_bfloat16s_error_of_torchs():
     assert (ours - theirs).norm() < 0.03 * ours.norm()
 
 
-def test_muon_in_float32_is_accurate_on_a_gradient_of_low_rank():
-    left, right = draw([(64, 2), (2, 256)], seed=0)
+@pytest.mark.parametrize("rows", [64, 160])
+def test_muon_in_float32_is_accurate_on_a_gradient_of_low_rank(rows):
+    left, right = draw([(rows, 2), (2, 256)], seed=0)
     found = []
     for dtype in (torch.float32, torch.float64):
-        w = torch.zeros(64, 256, dtype=dtype)
+        w = torch.zeros(rows, 256, dtype=dtype)
         found += moves(optim.Muon([w], lr=1), w, [(left @ right).to(dtype)])
     assert (found[0] - found[1]).norm() < 0.01 * found[1].norm()
+
+
+def test_a_diverged_lane_leaves_muons_other_large_matrices_alone():
+    w, g = draw([(2, 120, 130)] * 2, seed=0)
+    g[0], alone = torch.nan, w[1].clone()
+    LaneOptimizer(optim.Muon, [{"params": [w]}]).step([g])
+    moves(optim.Muon([alone]), alone, [g[1]])
+    assert_same([w[1]], [alone])
+
+
+@pytest.mark.parametrize("shape", [(130, 130), (6, 7, 3, 3), (4, 40, 3), (5, 5, 1, 1)])
+def test_soaps_shortcuts_for_long_and_short_axes_change_nothing(shape):
+    ours, theirs = draw([shape], seed=0), draw([shape], seed=0)
+    for cls, weights in ((optim.SOAP, ours), (TABLE["soap"].oracle, theirs)):
+        train(
+            "soap",
+            cls(weights, precondition_frequency=3, max_precondition_dim=10 if 40 in shape else 200),
+            weights,
+            8,
+        )
+    assert_same(ours, theirs, 1e-4)
 
 
 def test_muon_hands_vectors_and_marked_groups_to_adamw():
@@ -76,7 +98,7 @@ def test_soap_leaves_long_axes_alone(shape):
     ours, theirs = draw([shape], seed=0), draw([shape], seed=0)
     train("soap", optimizer := optim.SOAP(ours, max_precondition_dim=5), ours, 25)
     assert_same(ours, train("soap", TABLE["soap"].oracle(theirs, max_precondition_dim=5), theirs, 25), 1e-6)
-    assert [basis.shape[1:] for basis in optimizer.state[ours[0]]["bases"].values()] == [(3, 3)]
+    assert [x.shape for name, x in optimizer.state[ours[0]].items() if "basis" in name] == [(3, 3)]
 
 
 def test_schedule_free_leaves_its_average_after_the_last_step_and_can_go_on():

@@ -14,23 +14,17 @@ from optadvisor.optim.settings import COUNTS
 from tests.optim.oracles import TABLE
 from tests.optim.training import (
     assert_same,
+    built,
     class_of,
     draw,
+    every_row,
+    every_variant,
     gradients,
     settings_for,
     start,
     train,
     warm_then_decay,
 )
-
-every_row = pytest.mark.parametrize("name", TABLE)
-every_variant = pytest.mark.parametrize(
-    ("name", "variant"), [(name, variant) for name, row in TABLE.items() for variant in ({}, *row.variants)]
-)
-
-
-def built(name, params, steps=12, **changes):
-    return class_of(name)(params, **settings_for(name, steps) | changes)
 
 
 def probe_arguments(name, steps):

@@ -1,10 +1,16 @@
 """Small runs on made-up gradients."""
 
+import pytest
 import torch
 
 from optadvisor import optim
 from optadvisor.catalog.cards import card
 from tests.optim.oracles import TABLE
+
+every_row = pytest.mark.parametrize("name", TABLE)
+every_variant = pytest.mark.parametrize(
+    ("name", "variant"), [(name, variant) for name, row in TABLE.items() for variant in ({}, *row.variants)]
+)
 
 
 def class_of(name):
@@ -24,6 +30,10 @@ def settings_for(name, steps):
     """The table's settings, with any handover or averaging falling inside the run."""
     shares = card(name).probe.run_length
     return {key: round(share * steps * 0.8) for key, share in shares.items()} | TABLE[name].settings
+
+
+def built(name, params, steps=12, **changes):
+    return class_of(name)(params, **settings_for(name, steps) | changes)
 
 
 def gradients(name, weights, step):

@@ -14,7 +14,8 @@ from optadvisor.optim.arithmetic import (
     log,
     smaller,
 )
-from optadvisor.optim.base import Betas, RuleOptimizer, State
+from optadvisor.optim.base import Betas, RuleOptimizer
+from optadvisor.optim.bundles import State
 from optadvisor.optim.settings import Group, Settings, require_positive
 from optadvisor.optim.steps import (
     adam_denominator,
@@ -39,6 +40,9 @@ class Adam(RuleOptimizer):
         eps: float = 1e-8,
         weight_decay: float = 0.0,
         amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -65,6 +69,9 @@ class AdamW(Adam):
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
         amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         RuleOptimizer.__init__(self, params, locals())
 
@@ -85,6 +92,9 @@ class AMSGrad(Adam):
         eps: float = 1e-8,
         weight_decay: float = 0.0,
         amsgrad: bool = True,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         RuleOptimizer.__init__(self, params, locals())
 
@@ -99,6 +109,9 @@ class AdaMax(RuleOptimizer):
         betas: Betas = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -122,6 +135,9 @@ class NAdam(RuleOptimizer):
         eps: float = 1e-8,
         weight_decay: float = 0.0,
         momentum_decay: float = 4e-3,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -148,6 +164,9 @@ class RAdam(RuleOptimizer):
         betas: Betas = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -164,7 +183,7 @@ class RAdam(RuleOptimizer):
         denominator, correction = adam_denominator(v, state, h, h.eps, raw_eps=True)
         correction = correction * ((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho)) ** 0.5
         if isinstance(early, Tensor):
-            denominator.masked_fill_(early, 1)
+            denominator.mul_(~early).add_(early)
             correction = torch.where(early, early_correction, correction)
         add_ratio_(w, m, denominator, h.lr * -correction)
 
@@ -179,6 +198,9 @@ class DiffGrad(RuleOptimizer):
         betas: Betas = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -202,6 +224,9 @@ class Yogi(RuleOptimizer):
         eps: float = 1e-3,
         initial_accumulator: float = 1e-6,
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -229,6 +254,9 @@ class AdEMAMix(RuleOptimizer):
         alpha: float = 5.0,
         t_alpha_beta3: int | None = None,
         eps: float = 1e-8,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -262,6 +290,9 @@ class QHAdam(RuleOptimizer):
         nus: tuple[float, float] = (1.0, 1.0),
         weight_decay: float = 0.0,
         eps: float = 1e-8,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 

@@ -1,7 +1,5 @@
 """Rules that give each weight its own rate, without Adam's pair of moments."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
@@ -13,7 +11,8 @@ from optadvisor.optim.arithmetic import (
     average_square_,
     is_zero,
 )
-from optadvisor.optim.base import RuleOptimizer, State
+from optadvisor.optim.base import RuleOptimizer
+from optadvisor.optim.bundles import State
 from optadvisor.optim.settings import Settings
 from optadvisor.optim.steps import (
     buffer,
@@ -34,6 +33,9 @@ class AdaGrad(RuleOptimizer):
         weight_decay: float = 0.0,
         initial_accumulator_value: float = 0.0,
         eps: float = 1e-10,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -48,7 +50,15 @@ class AdaDelta(RuleOptimizer):
     """w −= lr × d, where d = g × RMS(earlier d) / RMS(g)"""
 
     def __init__(
-        self, params: ParamsT, lr: float = 1.0, rho: float = 0.9, eps: float = 1e-6, weight_decay: float = 0.0
+        self,
+        params: ParamsT,
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -73,6 +83,9 @@ class RMSprop(RuleOptimizer):
         weight_decay: float = 0.0,
         momentum: float = 0.0,
         centered: bool = False,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -100,6 +113,9 @@ class MADGRAD(RuleOptimizer):
         momentum: float = 0.9,
         weight_decay: float = 0.0,
         eps: float = 1e-6,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -111,7 +127,7 @@ class MADGRAD(RuleOptimizer):
             start = w.addcdiv(sums, squares.pow(1 / 3).add_(h.eps))
         else:
             start = buffer(state, "x0", w, start=w)
-        scratch = g * ((h.lr + h.eps * (h.lr > 0)) * math.sqrt(state["step"]))
+        scratch = g * ((h.lr + h.eps * (h.lr > 0)) * state["step"] ** 0.5)
         sums.add_(scratch)
         torch.pow(squares.addcmul_(scratch, g), 1 / 3, out=scratch).add_(h.eps)
         average_(w, torch.addcdiv(start, sums, scratch, value=-1, out=scratch), h.momentum)

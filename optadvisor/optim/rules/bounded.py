@@ -6,7 +6,8 @@ from torch.optim.optimizer import ParamsT
 from optadvisor.optim.arithmetic import (
     average_,
 )
-from optadvisor.optim.base import Betas, RuleOptimizer, State
+from optadvisor.optim.base import Betas, RuleOptimizer
+from optadvisor.optim.bundles import State
 from optadvisor.optim.settings import Group, Settings, require_positive
 from optadvisor.optim.steps import (
     adam_denominator,
@@ -30,6 +31,9 @@ class AdaBound(RuleOptimizer):
         gamma: float = 1e-3,
         eps: float = 1e-8,
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -55,6 +59,9 @@ class AdaMod(RuleOptimizer):
         beta3: float = 0.999,
         eps: float = 1e-8,
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 

@@ -16,7 +16,8 @@ from optadvisor.optim.arithmetic import (
     ratio_or_one,
     smaller,
 )
-from optadvisor.optim.base import Betas, RuleOptimizer, State
+from optadvisor.optim.base import Betas, RuleOptimizer
+from optadvisor.optim.bundles import State
 from optadvisor.optim.rules.momentum import SGD
 from optadvisor.optim.settings import Group, Settings, require_positive
 from optadvisor.optim.steps import (
@@ -40,6 +41,9 @@ class LAMB(RuleOptimizer):
         betas: Betas = (0.9, 0.999),
         eps: float = 1e-6,
         weight_decay: float = 1e-2,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -67,6 +71,9 @@ class LARS(RuleOptimizer):
         nesterov: bool = False,
         trust_coeff: float = 1e-3,
         eps: float = 1e-8,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -94,6 +101,9 @@ class NovoGrad(RuleOptimizer):
         betas: Betas = (0.95, 0.98),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -121,6 +131,9 @@ class Adafactor(RuleOptimizer):
         eps: tuple[float | None, float] = (1e-15, 1e-3),
         d: float = 1.0,
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 

@@ -10,7 +10,8 @@ from optadvisor.optim.arithmetic import (
     is_zero,
     larger,
 )
-from optadvisor.optim.base import RuleOptimizer, State
+from optadvisor.optim.base import RuleOptimizer
+from optadvisor.optim.bundles import State
 from optadvisor.optim.settings import Group, Settings
 from optadvisor.optim.steps import (
     accumulate_,
@@ -33,6 +34,9 @@ class SGD(RuleOptimizer):
         dampening: float = 0.0,
         weight_decay: float = 0.0,
         nesterov: bool = False,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -61,6 +65,9 @@ class NAG(SGD):
         dampening: float = 0.0,
         weight_decay: float = 0.0,
         nesterov: bool = True,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         RuleOptimizer.__init__(self, params, locals())
 
@@ -85,6 +92,9 @@ class ASGD(RuleOptimizer):
         alpha: float = 0.75,
         t0: float = 1e6,
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -117,6 +127,9 @@ class PID(RuleOptimizer):
         derivative: float = 10.0,
         integral: float = 5.0,
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -145,6 +158,9 @@ class AggMo(RuleOptimizer):
         lr: float = 1e-3,
         betas: tuple[float, ...] = (0.0, 0.9, 0.99),
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -169,6 +185,9 @@ class QHM(RuleOptimizer):
         momentum: float = 0.0,
         nu: float = 0.7,
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 

@@ -1,7 +1,5 @@
 """Prodigy: Adam that finds its own rate."""
 
-from collections.abc import Iterable
-
 import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
@@ -12,8 +10,10 @@ from optadvisor.optim.arithmetic import (
     share,
     total,
 )
-from optadvisor.optim.base import Betas, RuleOptimizer, State, Update
+from optadvisor.optim.base import Betas, RuleOptimizer
+from optadvisor.optim.bundles import State
 from optadvisor.optim.settings import Group, Settings, require_positive
+from optadvisor.optim.stepper import Updates
 from optadvisor.optim.steps import (
     buffer,
     moments,
@@ -41,6 +41,9 @@ class Prodigy(RuleOptimizer):
         safeguard_warmup: bool = False,
         d0: float = 1e-6,
         d_coef: float = 1.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -49,40 +52,47 @@ class Prodigy(RuleOptimizer):
         require_positive("Prodigy's d0", group["d0"])
 
     @classmethod
-    def update_all(cls, updates: Iterable[Update], groups: list[Group]) -> None:
-        updates, first = list(updates), groups[0]
-        if not updates:
+    def update_all(cls, updates: Updates, groups: list[Group]) -> None:
+        first = groups[0]
+        whole: WholeModel | None = None
+        for update in updates:
+            with update as (w, g, state, h):
+                if whole is None:
+                    whole = WholeModel(groups, w, h, d=first["d0"], progress=0.0)
+                    memory = whole.setting(
+                        first["betas"][1] ** 0.5 if first["beta3"] is None else first["beta3"]
+                    )
+                    progress, travelled = whole["progress"] * memory, whole.zero()
+                if not hasattr(h, "rate"):  # once a step for all the tensors that share these settings
+                    _set_rates(h, whole.against(whole["d"], w, h), whole.against(memory, w, h))
+                overlap, distance = _gather(w, g, state, h)
+                whole.add_(progress, overlap, h)
+                whole.add_(travelled, distance, h)
+        if whole is None:
             return
-        whole = WholeModel(groups, updates[0][0], updates[0][3].lanes, d=first["d0"], progress=0.0)
-        whole["memory"] = whole.setting(
-            first["betas"][1] ** 0.5 if first["beta3"] is None else first["beta3"]
-        )
-        # Settings last one step and many tensors share them, so what depends on them alone is kept there.
-        kinds = {id(h): (w, h) for w, _, _, h in updates}.values()
-        for w, h in kinds:
-            d = whole.against("d", w)
-            h.growth, h.memory, h.rate = d / h.d0, whole.against("memory", w), d * h.lr
-            if h.use_bias_correction:
-                h.rate *= (1 - h.betas[1] ** h.run_step) ** 0.5 / (1 - h.betas[0] ** h.run_step)
-            h.grown_rate = h.growth * h.rate
-            h.weight = d * (h.rate > 0) if h.safeguard_warmup else h.rate
-
-        progress, travelled = whole["progress"] * whole["memory"], whole.zero()
-        for w, g, state, h in updates:
-            overlap, distance = _gather(w, g, state, h)
-            whole.add_(progress, overlap)
-            whole.add_(travelled, distance)
         whole["progress"] = progress
         whole["d"] = whole["d"].clamp(min=whole.setting(first["d_coef"]) * share(progress, travelled))
 
-        for w, h in kinds:
-            h.floor, h.kept = whole.against("d", w) / h.d0 * h.eps, 1 - h.rate * h.weight_decay
-        for w, _, state, h in updates:
-            direction = state["exp_avg_sq"].sqrt().add_(h.floor)
-            torch.div(state["exp_avg"], direction, out=direction)
-            if not is_zero(h.weight_decay):
-                w.mul_(h.kept)
-            w.addcmul_(direction, h.rate, value=-1)
+        for update in updates:
+            with update as (w, _, state, h):
+                if not hasattr(h, "floor"):
+                    h.floor, h.kept = (
+                        whole.against(whole["d"], w, h) / h.d0 * h.eps,
+                        1 - h.rate * h.weight_decay,
+                    )
+                direction = state["exp_avg_sq"].sqrt().add_(h.floor)
+                torch.div(state["exp_avg"], direction, out=direction)
+                if not is_zero(h.weight_decay):
+                    w.mul_(h.kept)
+                w.addcmul_(direction, h.rate, value=-1)
+
+
+def _set_rates(h: Settings, d: Tensor, memory: Tensor) -> None:
+    h.growth, h.memory, h.rate = d / h.d0, memory, d * h.lr
+    if h.use_bias_correction:
+        h.rate *= (1 - h.betas[1] ** h.run_step) ** 0.5 / (1 - h.betas[0] ** h.run_step)
+    h.grown_rate = h.growth * h.rate
+    h.weight = d * (h.rate > 0) if h.safeguard_warmup else h.rate
 
 
 def _gather(w: Tensor, g: Tensor, state: State, h: Settings) -> tuple[Tensor, Tensor]:

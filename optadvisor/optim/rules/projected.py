@@ -12,7 +12,8 @@ from optadvisor.optim.arithmetic import (
     added,
     is_zero,
 )
-from optadvisor.optim.base import Betas, RuleOptimizer, State
+from optadvisor.optim.base import Betas, RuleOptimizer
+from optadvisor.optim.bundles import State
 from optadvisor.optim.settings import Group, Settings, require_positive
 from optadvisor.optim.steps import (
     accumulate_,
@@ -26,6 +27,7 @@ class AdamP(RuleOptimizer):
     """AdamW, less the part of its step along w wherever g is nearly orthogonal to w."""
 
     elementwise = takes_complex = False
+    matrices_only = True
 
     def __init__(
         self,
@@ -37,6 +39,9 @@ class AdamP(RuleOptimizer):
         delta: float = 0.1,
         wd_ratio: float = 0.1,
         nesterov: bool = False,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -53,6 +58,7 @@ class SGDP(RuleOptimizer):
     """Momentum SGD with AdamP's projection. w shrinks by lr × weight_decay / (1 − momentum)."""
 
     elementwise = takes_complex = False
+    matrices_only = True
 
     def __init__(
         self,
@@ -65,6 +71,9 @@ class SGDP(RuleOptimizer):
         delta: float = 0.1,
         wd_ratio: float = 0.1,
         nesterov: bool = False,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -83,7 +92,7 @@ class SGDP(RuleOptimizer):
 
 
 def _project_and_decay_(w: Tensor, g: Tensor, direction: Tensor, h: Settings, decay: Number) -> None:
-    if w.ndim - h.lanes > 1 and w.numel():
+    if not h.elementwise:
         projected = _project_(w, g, direction, h)
         if not is_zero(decay):
             decay = decay * (1 + projected.to(w.dtype) * (h.wd_ratio - 1))

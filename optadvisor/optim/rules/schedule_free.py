@@ -14,7 +14,8 @@ from optadvisor.optim.arithmetic import (
     share,
     smaller,
 )
-from optadvisor.optim.base import Betas, RuleOptimizer, State
+from optadvisor.optim.base import Betas, RuleOptimizer
+from optadvisor.optim.bundles import State
 from optadvisor.optim.settings import Group, Settings, require_positive
 from optadvisor.optim.steps import (
     bias,
@@ -41,6 +42,9 @@ class ScheduleFreeAdamW(RuleOptimizer):
         r: float = 0.0,
         weight_lr_power: float = 2.0,
         total_steps: int | None = None,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -68,8 +72,16 @@ class ScheduleFreeAdamW(RuleOptimizer):
 
     @classmethod
     def after_step(cls, groups: list[Group], states: Mapping[Tensor, State], lanes: int) -> None:
-        if groups[0]["total_steps"] is not None and groups[0]["run_step"] == round(groups[0]["total_steps"]):
+        if _is_last(groups[0], groups[0]["run_step"]):
             cls.show_average(groups, states, lanes, shown=True)
+
+    @classmethod
+    def phase_of(cls, group: Group, state: State, run_step: int) -> int | None:
+        return None if state.get("averaged") or _is_last(group, run_step) else 0
+
+    @classmethod
+    def has_phases(cls, group: Group) -> bool:
+        return group["total_steps"] is not None
 
     @classmethod
     def show_average(
@@ -78,9 +90,7 @@ class ScheduleFreeAdamW(RuleOptimizer):
         for group in groups:
             for w in group["params"]:
                 if states.get(w):
-                    _show(
-                        as_real(w.detach()), states[w], cls.settings_for(group, w, lanes, run_step=0), shown
-                    )
+                    _show(as_real(w.detach()), states[w], cls.settings_for(group, w, lanes), shown)
 
     def eval(self) -> None:
         self.show_average(self.param_groups, self.state, lanes=0, shown=True)
@@ -89,7 +99,11 @@ class ScheduleFreeAdamW(RuleOptimizer):
         self.show_average(self.param_groups, self.state, lanes=0, shown=False)
 
 
+def _is_last(group: Group, run_step: int) -> bool:
+    return group["total_steps"] is not None and run_step == round(group["total_steps"])
+
+
 def _show(w: Tensor, state: State, h: Settings, averaged: bool) -> None:
-    if state.get("averaged", False) != averaged:
+    if state.setdefault("averaged", False) != averaged:
         w.lerp_(state["z"], 1 - 1 / h.betas[0] if averaged else 1 - h.betas[0])
         state["averaged"] = averaged

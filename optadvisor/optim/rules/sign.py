@@ -7,7 +7,8 @@ from torch.optim.optimizer import ParamsT
 from optadvisor.optim.arithmetic import (
     add_,
 )
-from optadvisor.optim.base import Betas, RuleOptimizer, State
+from optadvisor.optim.base import Betas, RuleOptimizer
+from optadvisor.optim.bundles import State
 from optadvisor.optim.settings import Group, Settings
 from optadvisor.optim.steps import (
     buffer,
@@ -29,6 +30,9 @@ class Rprop(RuleOptimizer):
         lr: float = 1e-2,
         etas: tuple[float, float] = (0.5, 1.2),
         step_sizes: tuple[float, float] = (1e-6, 50.0),
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -55,7 +59,14 @@ class Lion(RuleOptimizer):
     """w −= lr × sign(β1 × m + (1 − β1) × g), and then m follows g with β2"""
 
     def __init__(
-        self, params: ParamsT, lr: float = 1e-4, betas: Betas = (0.9, 0.99), weight_decay: float = 0.0
+        self,
+        params: ParamsT,
+        lr: float = 1e-4,
+        betas: Betas = (0.9, 0.99),
+        weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 

@@ -1,21 +1,23 @@
 """Rules that begin as Adam and end as momentum SGD."""
 
 import math
-from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from optadvisor.optim.arithmetic import (
+    Number,
     add_,
     dot,
     is_zero,
     norm,
     ratio_or_one,
 )
-from optadvisor.optim.base import Betas, RuleOptimizer, State, Update
+from optadvisor.optim.base import Betas, RuleOptimizer
+from optadvisor.optim.bundles import State
 from optadvisor.optim.settings import Group, Settings
+from optadvisor.optim.stepper import Updates
 from optadvisor.optim.steps import (
     accumulate_,
     adam_denominator,
@@ -47,28 +49,32 @@ class SWATS(RuleOptimizer):
         betas: Betas = (0.9, 0.999),
         eps: float = 1e-9,
         weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
     @classmethod
-    def update_all(cls, updates: Iterable[Update], groups: list[Group]) -> None:
+    def update_all(cls, updates: Updates, groups: list[Group]) -> None:
         whole: WholeModel | None = None
-        for w, g, state, h in updates:
-            if whole is None:
-                whole = WholeModel(groups, w, h.lanes, estimate=0.0, gain=0.0, keep_momentum=1.0)
-                square, overlap = whole.zero(), whole.zero()
-            for sums, part in zip((square, overlap), cls._move(w, g, state, h, whole), strict=True):
-                whole.add_(sums, part)
+        for update in updates:
+            with update as (w, g, state, h):
+                if whole is None:
+                    whole = WholeModel(groups, w, h, estimate=0.0, gain=0.0, keep_momentum=1.0)
+                    square, overlap = whole.zero(), whole.zero()
+                for sums, part in zip((square, overlap), cls._move(w, g, state, h, whole), strict=True):
+                    whole.add_(sums, part, h)
         if whole is not None:
-            cls._test_switch(whole, square, overlap, groups)
+            cls._test_switch(whole, square, overlap, groups, h.run_step)
 
     @staticmethod
     def _move(w: Tensor, g: Tensor, state: State, h: Settings, whole: WholeModel) -> tuple[Tensor, Tensor]:
         """Step one tensor. Returns Adam's direction dotted with itself and with g, weighted by the rate."""
         beta1 = h.betas[0]
         if not hasattr(h, "kept"):  # once a step for all the tensors that share these settings
-            gain = whole.against("gain", w)  # SGD's rate over lr; 0 until the switch
-            h.kept = whole.against("keep_momentum", w) * beta1
+            gain = whole.against(whole["gain"], w, h)  # SGD's rate over lr; 0 until the switch
+            h.kept = whole.against(whole["keep_momentum"], w, h) * beta1
             h.adam_rate, h.sgd_rate = (gain == 0).to(gain.dtype) * h.lr, gain * (h.lr * (1 - beta1))
         decayed = with_decay(g, w, h)
         sums = accumulate_(buffer(state, "momentum_buffer", w), decayed, h.kept)
@@ -84,8 +90,10 @@ class SWATS(RuleOptimizer):
         return square.mul_(h.base_lr * correction**2), overlap.mul_(h.base_lr * correction)
 
     @staticmethod
-    def _test_switch(whole: WholeModel, square: Tensor, overlap: Tensor, groups: list[Group]) -> None:
-        beta2, step = whole.setting(groups[0]["betas"][1]), groups[0]["run_step"]
+    def _test_switch(
+        whole: WholeModel, square: Tensor, overlap: Tensor, groups: list[Group], step: Number
+    ) -> None:
+        beta2 = whole.setting(groups[0]["betas"][1])
         top_rate = torch.stack([whole.setting(group["base_lr"]) for group in groups]).amax(0)
         gain, moved = square / overlap, overlap != 0
         whole["estimate"] = torch.where(moved, gain.lerp(whole["estimate"], beta2), whole["estimate"])
@@ -116,6 +124,9 @@ class AdamWToNAG(RuleOptimizer):
         weight_decay: float = 1e-2,
         switch_step: int = 1000,
         momentum: float = 0.9,
+        *,
+        foreach: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, locals())
 
@@ -130,9 +141,19 @@ class AdamWToNAG(RuleOptimizer):
             return
         direction, correction = adam_direction(g, state, h)
         add_(w, direction, h.lr * -correction)
-        if h.run_step >= h.switch_step:
+        if h.host_run_step >= h.switch_step:
             length = norm(direction, h.lanes).mul_(correction)
             state["gain"] = ratio_or_one(length, norm(g.lerp(state["exp_avg"], h.momentum), h.lanes))
             usual_length = NOISE_STEP * math.sqrt(math.prod(w.shape[h.lanes :]))
             state["limit"] = length.masked_fill(length == 0, usual_length)
             del state["exp_avg_sq"]
+
+    @classmethod
+    def phase_of(cls, group: Group, state: State, run_step: int) -> int | None:
+        if "gain" in state:
+            return 1
+        return None if run_step >= group["switch_step"] else 0
+
+    @classmethod
+    def has_phases(cls, group: Group) -> bool:
+        return True

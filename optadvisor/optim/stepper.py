@@ -1,0 +1,163 @@
+"""One step of a rule over all the parameters: which go together, and the counts of steps."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from optadvisor.optim.arithmetic import as_real
+from optadvisor.optim.bundles import (
+    SHARED_NUMBERS,
+    Bundle,
+    GatheredBundle,
+    ListBundle,
+    ShardsBundle,
+    StackBundle,
+    State,
+    Update,
+    is_sharded,
+)
+from optadvisor.optim.settings import Group, Settings
+
+Updates = Iterable[AbstractContextManager[Update]]
+
+# The most elements in a bundle. A CPU gains only while they stay in its cache; elsewhere the limit
+# bounds the memory of a step's temporaries.
+CPU_BUNDLE, LARGEST_BUNDLE = 2**16, 2**27
+EAGER_STEPS = 2  # by then every rule has made all its state
+
+
+def bundle_size(foreach: bool | None, w: Tensor) -> int:
+    if foreach is not None:
+        return LARGEST_BUNDLE if foreach else 0
+    if w.is_cpu:
+        return CPU_BUNDLE
+    return 0 if w.device.type in ("lazy", "xla") else LARGEST_BUNDLE  # those fuse operations themselves
+
+
+class Stepper:
+    """`rule` is a subclass of `RuleOptimizer`, and `lanes` the number of lane axes, 0 or 1."""
+
+    def __init__(self, rule: Any, groups: list[Group], states: Mapping[Tensor, State], lanes: int) -> None:
+        self.rule, self.groups, self.states, self.lanes = rule, groups, states, lanes
+        self._bundles: dict[Hashable, Bundle] = {}
+        self._stepped: list[tuple[Group, State]] = []
+        self._clock: Tensor | None = None  # the count of steps, on the device
+        self._eager_steps = 0
+        self.was_asked_phase = False
+
+    def step(self, grads: Iterable[Tensor | None]) -> None:
+        """Given a gradient or None for each parameter in the groups' order."""
+        first = self.groups[0]
+        first["run_step"] = first.get("run_step", 0) + 1  # kept in a group so that `state_dict` saves it
+        if self._clock is not None:
+            self._clock += 1
+        elif first["capturable"]:
+            some = next(w for group in self.groups for w in group["params"])
+            self._clock = torch.full((), first["run_step"], dtype=torch.float64, device=some.device)
+        earlier, self._bundles, self._stepped = self._bundles, {}, []
+        remaining = iter(grads)
+        updates = [update for group in self.groups for update in self._updates(group, remaining, earlier)]
+        for bundle in earlier.values():
+            bundle.dissolve()
+        try:
+            self.rule.update_all(updates, self.groups)
+        finally:
+            for bundle in self._bundles.values():
+                bundle.grads = ()
+        self.rule.after_step(self.groups, self.states, self.lanes)
+        self._eager_steps += 1
+
+    def phase(self) -> int | None:
+        if self._clock is None or self._eager_steps < EAGER_STEPS:
+            return None
+        coming = self.groups[0]["run_step"] + 1
+        phases = [self.rule.phase_of(group, state, coming) for group, state in self._stepped]
+        return None if None in phases else sum(phases)
+
+    def replayed(self, steps: int) -> None:
+        self.groups[0]["run_step"] += steps
+        for _, state in self._stepped:
+            state["step"] += steps
+
+    def read_clock(self) -> None:
+        """Count the replays that nobody reported. This waits for the device."""
+        if self._clock is not None:
+            self.replayed(round(self._clock.item()) - self.groups[0]["run_step"])
+
+    def _updates(
+        self, group: Group, grads: Iterator[Tensor | None], earlier: dict[Hashable, Bundle]
+    ) -> Iterator[AbstractContextManager[Update]]:
+        shared: dict[Hashable, Settings] = {}
+        for join, elementwise, params, their_grads in self._alike(group, grads):
+            w = params[0]
+            if len(params) == 1 and join in (ListBundle, StackBundle):
+                join = Bundle
+            kind = join.stacks, elementwise, w.dtype, w.device, self.lanes and w.ndim
+            if kind not in shared:
+                shared[kind] = self._settings(group, w, join.stacks, elementwise)
+            if join is Bundle and self._clock is None:
+                yield nullcontext((as_real(w), as_real(their_grads[0]), self.states[w], shared[kind]))
+                continue
+            members = join, *map(id, params)
+            states = [self.states[w] for w in params]
+            bundle = self._bundles[members] = (
+                earlier.pop(members) if members in earlier else join(params, states)
+            )
+            bundle.states, bundle.grads, bundle.settings = states, their_grads, shared[kind]
+            yield bundle
+
+    def _alike(
+        self, group: Group, grads: Iterator[Tensor | None]
+    ) -> list[tuple[type[Bundle], bool, list[Tensor], list[Tensor]]]:
+        """The parameters that have a gradient, in sets that can be updated together."""
+        found: list[tuple[type[Bundle], bool, list[Tensor], list[Tensor]]] = []
+        filling: dict[Hashable, tuple[list[Tensor], list[Tensor]]] = {}
+        room: dict[Hashable, int] = {}
+        all_elementwise = self.rule.is_elementwise(group)
+        for w, g in zip(group["params"], grads, strict=False):
+            if g is None:
+                continue
+            state = self.states[w]
+            state["step"] = state.get("step", 0) + 1
+            self._stepped.append((group, state))
+            elementwise = all_elementwise or self.rule.skips(w, self.lanes)
+            join: type[Bundle]
+            if is_sharded(w):
+                join = ShardsBundle if elementwise else GatheredBundle
+            else:  # a list cannot take a setting for each lane
+                join = ListBundle if elementwise and not self.lanes else StackBundle
+            history = [id(x) if isinstance(x, Tensor) else x for x in map(state.get, SHARED_NUMBERS)]
+            kind = join, elementwise, w.dtype, w.device, join.stacks and w.shape, len(state), *history
+            if room.get(kind, -1) < w.numel():
+                filling[kind] = [], []
+                found.append((join, elementwise, *filling[kind]))
+                room[kind] = -1 if join is GatheredBundle else bundle_size(group["foreach"], w)
+            room[kind] -= w.numel()
+            filling[kind][0].append(w)
+            filling[kind][1].append(g.to_dense() if g.is_sparse else g)
+        return found
+
+    def _settings(self, group: Group, w: Tensor, stacks: int, elementwise: bool) -> Settings:
+        h: Settings = self.rule.settings_for(group, w, self.lanes)
+        h.lanes, h.stacks, h.elementwise = self.lanes + stacks, stacks, elementwise
+        h.capturable, h.host_run_step = self._clock is not None, self.groups[0]["run_step"]
+        h.run_step = h.host_run_step if self._clock is None else self._clock
+        return h
+
+
+class Replayable:
+    """What a loop needs to replay a captured step of an optimizer that was built with `capturable=True`."""
+
+    _stepper: Stepper
+
+    def phase(self) -> int | None:
+        """Steps of one phase run the same operations. This is the next step's; None means run it eagerly."""
+        self._stepper.was_asked_phase = True
+        return self._stepper.phase()
+
+    def replayed(self) -> None:
+        """Count a step that was replayed. The step that was captured has counted itself."""
+        self._stepper.replayed(1)
