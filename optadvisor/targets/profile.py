@@ -5,16 +5,18 @@ from typing import Any, Literal
 from optadvisor.catalog.cards import YOUR_SETUP, Card, card
 from optadvisor.record import Record
 from optadvisor.targets.schedule import ScheduleCurve
+from optadvisor.targets.script.facts import Understanding
 
 Role = Literal["hidden", "edge", "vector"]
 ROLES: dict[Role, str] = {"hidden": "hidden matrices", "edge": "embeddings and head", "vector": "1-D tensors"}
 
-HeldOutKind = Literal["given", "examples", "batches", "upcoming"]
+HeldOutKind = Literal["given", "examples", "batches", "upcoming", "script"]
 HELD_OUT_KINDS: dict[HeldOutKind, str] = {
     "given": "your val_dataloader",
     "examples": "examples set aside from the training data",
     "batches": "whole batches set aside from the training data",
     "upcoming": "batches not yet trained on",
+    "script": "your own evaluation's data",
 }
 
 
@@ -85,6 +87,7 @@ class Timing(Record):
     held_out_batch_seconds: float
     memory_bytes: int
     batch_seconds: float = 0  # to load a batch that is not cached
+    trial_seconds: float = 0  # that each trial of a script takes beyond its steps: start-up and evaluation
 
 
 class Fingerprint(Record):
@@ -135,9 +138,12 @@ class Profile(Record):
     carries_state: bool = False  # from one batch to the next, so held-out batches must follow each other
     leaks: bool = False  # what the probes are scored on also occurs in their training data
     collapsed_loss: float | None = None  # on held-out data, with every layer's output made constant
+    script: Understanding | None = None  # for a script, or a framework's objects
 
     @property
     def score_name(self) -> str:
+        if self.script and self.script.scoring.label:
+            return self.script.scoring.label
         return "score" if self.own_score else "held-out loss"
 
     def candidate(self, optimizer: str) -> Card:

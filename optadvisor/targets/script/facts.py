@@ -3,6 +3,9 @@
 from typing import Literal
 
 from optadvisor.record import Record
+from optadvisor.targets.schedule import ScheduleCurve
+
+BY_HAND = "Rate set by hand"
 
 
 class Fact(Record):
@@ -19,8 +22,7 @@ class Host(Record):
 
     ordinal: int  # among all the optimizers that the script builds
     names: tuple[str, ...]  # of its parameters, in its own order
-    # The real schedule of each of its groups: an option's values at evenly spaced steps.
-    curves: tuple[dict[str, tuple[float, ...]], ...] = ()
+    curve: ScheduleCurve | None = None
 
 
 class Scoring(Record):
@@ -28,8 +30,9 @@ class Scoring(Record):
 
     # "printed": the script runs on to its next evaluation. "losses": the same, but it prints no score, so
     # the losses that it computes there are averaged. "upcoming": it has no evaluation.
-    means: Literal["framework", "printed", "losses", "upcoming"]
+    means: Literal["framework", "printed", "losses", "upcoming"] = "upcoming"
     label: str | None = None
+    maximize: bool = False
     loss_label: str | None = None  # a held-out loss, where the score is something else
     prints: int = 0  # how often one evaluation prints the label; 0 where that varies
     follows_evaluation: bool = True  # False for a score that is printed with no evaluation before it
@@ -43,10 +46,14 @@ class Understanding(Record):
     # The lines that an export replaces or makes needless: "Optimizer", "Scheduler" and "Rate set by hand".
     replaced: tuple[Fact, ...] = ()
     hosts: tuple[Host, ...] = ()
-    scoring: Scoring = Scoring(means="upcoming")
+    scoring: Scoring = Scoring()
     loader: int | None = None  # the training loader, among those that the script iterates
     examples_a_step: int | None = None
     initial_draws: tuple[int, int] = (0, 0)  # the range of random initialisations that are the model's
     needs_group: bool = False  # it runs only under torchrun's variables
     careful: bool = False  # it fails unless frozen steps are computed in full
-    imports: tuple[str, ...] = ()  # libraries that can be imported ahead of it
+    relative_writes: tuple[str, ...] = ()  # lines that work out a new rate from the one that they read
+
+    @property
+    def hand_set(self) -> list[Fact]:
+        return [fact for fact in self.replaced if fact.label == BY_HAND]
