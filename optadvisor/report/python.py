@@ -1,12 +1,14 @@
 """The exported Python module. The user's text enters it only through `repr` or as a wrapped comment."""
 
-import ast
+import math
 import textwrap
-from importlib.resources import files
+from dataclasses import dataclass, field
 from typing import Any
 
-from optadvisor.catalog.cards import card
+from optadvisor.catalog.cards import Card
 from optadvisor.report.answer import Answer
+from optadvisor.report.embedding import Import, embedded, import_lines
+from optadvisor.report.script_edits import script_edits
 from optadvisor.report.settings import describe, loop_sentences
 from optadvisor.trials import recipe
 from optadvisor.verdict.result import Recommendation
@@ -19,18 +21,48 @@ OPENING = '''"""Optimizer settings, written by optadvisor.
 
 After each backward pass, call optimizer.step() and then scheduler.step().
 """'''
-LIGHTNING = '''def lightning_optimizers(module):
-    """Return this from a LightningModule's `configure_optimizers`."""
-    optimizer, scheduler = configure_optimizers(module)
-    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}'''
+HELPERS = """\
+# ----------------------------------------------------------------------------------------------------
+# Nothing below needs editing. It is copied from optadvisor, so that this file runs without it.
+# ----------------------------------------------------------------------------------------------------"""
+OPTIM = "optadvisor.optim"
+
+
+@dataclass
+class Body:
+    """The part of a module that depends on whose optimizer it builds."""
+
+    configure: str  # defines `configure_optimizers(model, steps=N)`
+    imports: list[Import] = field(default_factory=list)
+    helpers: list[str] = field(default_factory=list)  # our definitions that it uses, as "module:name"
+    constants: list[str] = field(default_factory=list)
 
 
 def python_module(advice: Answer, recommendation: Recommendation) -> str:
-    imports, *definitions = (
-        _call_theirs(advice) if recommendation.is_baseline else _build(advice, recommendation)
-    )
-    opening = "\n\n".join([OPENING, _header(advice, recommendation), imports])
-    return "\n\n\n".join([opening, definitions[0], LIGHTNING, *definitions[1:]]) + "\n"
+    body = _call_theirs(advice) if recommendation.is_baseline else _build(advice, recommendation)
+    known = advice.profile.candidate(recommendation.optimizer)
+    lightning = [
+        "def lightning_optimizers(module):",
+        '    """Return this from a LightningModule\'s `configure_optimizers`."""',
+        f"    optimizer, scheduler = configure_optimizers(module, trainer_steps(module, otherwise={advice.steps}))",
+        '    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}',
+    ]
+    helpers = [*body.helpers, f"{OPTIM}.lightning:trainer_steps"]
+    if known.capabilities.averages_weights:
+        lightning.insert(-1, "    use_averaged_weights(module)")
+        helpers.append(f"{OPTIM}.lightning:use_averaged_weights")
+    copied = embedded(*helpers)
+    opening = [OPENING, _header(advice, recommendation), *_edits(advice, recommendation)]
+    opening.append(import_lines([*copied.imports, *body.imports]))
+    parts = [
+        "\n\n".join(opening),
+        body.configure,
+        "\n".join(lightning),
+        *body.constants,
+        HELPERS,
+        copied.code,
+    ]
+    return "\n\n\n".join(parts) + "\n"
 
 
 def _header(advice: Answer, recommendation: Recommendation) -> str:
@@ -50,52 +82,92 @@ def _header(advice: Answer, recommendation: Recommendation) -> str:
     )
 
 
-def _build(advice: Answer, recommendation: Recommendation) -> list[str]:
-    known, schedule = card(recommendation.optimizer), recommendation.schedule
-    takes_sparse = known.capabilities.sparse_gradients and not recommendation.weight_decay
-    torch_suffices = known.torch_class and (takes_sparse or not advice.profile.sparse_gradients)
-    constructor = f"torch.optim.{known.torch_class}" if torch_suffices else known.class_name
-    imports = "import math\nimport warnings\nfrom collections.abc import Iterable\n"
-    imports += "from typing import Any\n\nimport torch"
-    if not torch_suffices:
-        imports += f"\n\nfrom optadvisor.optim import {known.class_name}"
-    arguments = [f"{name}={value!r}" for name, value in recipe.fixed_arguments(recommendation).items()]
+def _edits(advice: Answer, recommendation: Recommendation) -> list[str]:
+    script = getattr(advice.profile, "script", None)
+    if script is None or recommendation.is_baseline:
+        return []
+    steps = (
+        textwrap.fill(edit, WIDTH, initial_indent="# - ", subsequent_indent="#   ")
+        for edit in script_edits(script)
+    )
+    return ["\n".join(["# In your code:", *steps])]
+
+
+def _build(advice: Answer, recommendation: Recommendation) -> Body:
+    profile, schedule = advice.profile, recommendation.schedule
+    known = profile.candidate(recommendation.optimizer)
+    body = Body("", helpers=[f"{OPTIM}.groups:groups_by_name", f"{OPTIM}.watch:LoopWatch"])
+    if known.origin == "user":
+        constructor = f"pkgutil.resolve_name({known.class_name!r})"  # its name may be that of a helper
+        body.imports.append(("pkgutil", ""))
+    elif _torch_suffices(known, recommendation, profile.sparse_gradients):
+        constructor = f"torch.optim.{known.torch_class}"
+    else:
+        constructor = known.class_name
+        body.helpers.append(f"{OPTIM}:{known.class_name}")
+
+    body.constants.append("\n".join(["PARAMETER_GROUPS = [", *map(_group, recommendation.groups), "]"]))
+    groups = ["model", "PARAMETER_GROUPS"]
+    if profile.untrained:
+        body.constants.append("\n".join(["UNTRAINED = [", *(f"    {n!r}," for n in profile.untrained), "]"]))
+        groups.append("UNTRAINED")
+    if getattr(profile, "script", None):
+        groups.append("may_be_frozen=True")
+    arguments = [
+        f"{name}={_literal(value)}" for name, value in recipe.fixed_arguments(recommendation).items()
+    ]
     arguments += [
         f"{name}=max(1, round({share!r} * steps))" for name, share in known.probe.run_length.items()
     ]
-    configure = [
+    lines = [
         f"def configure_optimizers(model, steps={advice.steps}):",
         '    """Return (optimizer, scheduler) for a run of `steps` updates."""',
         f"    optimizer = {constructor}(",
-        f"        groups_by_name(model, PARAMETER_GROUPS, {tuple(getattr(advice.profile, 'untrained', ()))!r}),",
+        f"        groups_by_name({', '.join(groups)}),",
         *(f"        {argument}," for argument in arguments),
         "    )",
-        f"    return optimizer, WarmupSchedule(optimizer, steps, warmup={schedule.warmup!r}, shape={schedule.shape!r})",
+        *(
+            ["    optimizer.train()"]
+            if known.origin == "user" and known.capabilities.averages_weights
+            else []
+        ),
+        f"    scheduler = WarmupSchedule(optimizer, steps, warmup={schedule.warmup!r}, shape={schedule.shape!r})",
+        "    LoopWatch(scheduler)  # warns if your loop does not follow it",
+        "    return optimizer, scheduler",
     ]
-    return [
-        imports,
-        "\n".join(configure),
-        "\n".join(["PARAMETER_GROUPS = [", *map(_group, recommendation.groups), "]"]),
-        *_embedded("optim/groups.py", "WRAPPER_NAMES", "unwrapped", "groups_by_name"),
-        *_embedded("optim/schedule.py", "rate_factor", "WarmupSchedule"),
-    ]
+    body.configure = "\n".join(lines)
+    return body
+
+
+def _torch_suffices(known: Card, recommendation: Recommendation, has_sparse_gradients: bool) -> bool:
+    takes_sparse = known.capabilities.sparse_gradients and not recommendation.weight_decay
+    # Ours raises on sliced weights, where torch's would silently train something else.
+    return (
+        bool(known.torch_class)
+        and known.capabilities.shardable
+        and (takes_sparse or not has_sparse_gradients)
+    )
+
+
+def _literal(value: object) -> str:
+    return f"float({str(value)!r})" if isinstance(value, float) and not math.isfinite(value) else repr(value)
 
 
 def _group(group: dict[str, Any]) -> str:
-    options = [f"        {name!r}: {value!r}," for name, value in group.items() if name != "params"]
+    options = [f"        {name!r}: {_literal(value)}," for name, value in group.items() if name != "params"]
     names = [f"            {name!r}," for name in group["params"]]
     return "\n".join(["    {", *options, "        'params': [", *names, "        ],", "    },"])
 
 
-def _call_theirs(advice: Answer) -> list[str]:
+def _call_theirs(advice: Answer) -> Body:
     source, current = advice.request.source, advice.profile.current
     assert current
     if source.in_memory:
-        imports = "import pkgutil"
+        imports = ["pkgutil"]
         # At import, because importing ours from the export may then take over the name of theirs.
         loading = f"your_function = pkgutil.resolve_name({current.function!r})"
     else:
-        imports = "import contextlib\nimport os\nimport runpy\nimport sys"
+        imports = ["contextlib", "os", "runpy", "sys"]
         loading = f"""\
 def your_function(model, steps):
     path, folder = {str(source.path)!r}, {source.folder!r}
@@ -113,19 +185,5 @@ def configure_optimizers(model, steps={advice.steps}):
     optimizer = next(part for part in parts if isinstance(part, torch.optim.Optimizer))
     schedulers = [part for part in parts if part is not optimizer]
     return optimizer, schedulers[0] if schedulers else torch.optim.lr_scheduler.LambdaLR(optimizer, lambda _: 1)'''
-    return [
-        f"{imports}\nfrom typing import Any\n\nimport torch",
-        f"{loading}\n\n\n{configure}",
-        *_embedded("targets/model_file/current.py", "setup_parts"),
-    ]
-
-
-def _name(node: ast.stmt) -> str | None:
-    return ast.unparse(node.targets[0]) if isinstance(node, ast.Assign) else getattr(node, "name", None)
-
-
-def _embedded(module: str, *names: str) -> list[str]:
-    """The very code that the probes ran, read as text because importing it would import torch."""
-    code = files("optadvisor").joinpath(module).read_text(encoding="utf-8")
-    nodes = (node for node in ast.parse(code).body if _name(node) in names)
-    return [ast.get_source_segment(code, node) or "" for node in nodes]
+    modules = [(module, "") for module in (*imports, "torch")]
+    return Body(f"{loading}\n\n\n{configure}", modules, ["optadvisor.targets.model_file.current:setup_parts"])

@@ -1,16 +1,23 @@
 """An export builds what was probed, and survives real training loops."""
 
 import ast
-import io
+import inspect
 import json
+import subprocess
+import symtable
+import sys
 import warnings
+from pathlib import Path
 
 import pytest
 import torch
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 
+from optadvisor import optim
 from optadvisor.catalog.cards import all_cards
 from optadvisor.forecast.lineup import baseline_settings, starting_settings
 from optadvisor.report.advice import advise
+from optadvisor.report.embedding import embedded
 from optadvisor.report.files import export_text
 from optadvisor.report.python import python_module
 from optadvisor.request import Request
@@ -56,23 +63,68 @@ def test_the_export_of_a_probes_settings_reproduces_its_curve(load, optimizer):
     held_out = loaded.workload.held_out[:8]
     losses = [loaded.names["compute_loss"](model, batch).item() * len(batch[0]) for batch in held_out]
     assert sum(losses) / sum(len(batch[0]) for batch in held_out) == pytest.approx(probe.score, rel=1e-4)
-    assert ("from optadvisor" in export.text) == (all_cards()[optimizer].torch_class is None)
 
 
-@pytest.mark.parametrize("scheduler_first", [False, True])
-@pytest.mark.parametrize("optimizer", ["adamw", "muon", "soap", "schedule-free-adamw", "adamw-nag"])
-def test_saving_and_going_on_equals_an_unbroken_run(load, optimizer, scheduler_first):
-    export = Export(load(), optimizer)
-    batches = export.loaded.batches(STEPS)
-    unbroken = export.train(*export.fresh(), batches)
-    parts, saved = export.fresh(), io.BytesIO()
-    before = export.train(*parts, batches[:8])
-    torch.save([part.state_dict() for part in parts], saved)
-    parts = export.fresh()
-    pairs = list(zip(parts, torch.load(io.BytesIO(saved.getvalue()), weights_only=True), strict=True))
-    for part, state in reversed(pairs) if scheduler_first else pairs:
-        part.load_state_dict(state)
-    assert before + export.train(*parts, batches[8:]) == unbroken
+def test_every_export_trains_and_resumes_exactly_without_optadvisor(load, tmp_path):
+    loaded = load()
+    (folder := tmp_path / "exports").mkdir()
+    for index, optimizer in enumerate(all_cards()):
+        text = Export(loaded, optimizer).text
+        (folder / f"export_{index}.py").write_text(text, encoding="utf-8")
+        tree = ast.parse(text)
+        modules = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
+        modules |= {node.names[0].name for node in ast.walk(tree) if isinstance(node, ast.Import)}
+        assert {module.partition(".")[0] for module in modules} <= {"torch", *sys.stdlib_module_names}
+    torch.save([loaded.workload.new_model(0), loaded.batches(STEPS)], folder / "workload.pt")
+    program = Path(__file__).with_name("train_exports.py")
+    ended = subprocess.run([sys.executable, program], cwd=folder, capture_output=True, text=True)
+    assert (ended.stderr, ended.stdout) == ("", f"{len(all_cards())} resumed\n")
+
+
+def test_no_two_definitions_that_may_be_embedded_share_a_name():
+    names = [f"optadvisor.optim:{found.class_name}" for found in all_cards().values()]
+    code = embedded(*names, "optadvisor.optim.watch:LoopWatch", "optadvisor.optim.groups:groups_by_name").code
+    tables = (symtable.symtable(ast.unparse(node), "", "exec") for node in ast.parse(code).body)
+    defined = [each.get_name() for table in tables for each in table.get_symbols() if each.is_assigned()]
+    assert len(defined) == len(set(defined))
+
+
+def test_an_export_holds_only_what_it_needs_and_the_readers_part_first(load):
+    text = Export(load(), "muon").text
+    assert inspect.getsource(optim.Muon) in text
+    assert "class SOAP" not in text and "def momentum_step_" not in text
+    assert [node.name for node in ast.parse(text).body if hasattr(node, "name")][:2] == [
+        "configure_optimizers",
+        "lightning_optimizers",
+    ]
+
+
+def by_hand(optimizer, scheduler, step):
+    scheduler.step()
+    optimizer.param_groups[-1]["lr"] = 0.123
+
+
+@pytest.mark.parametrize(
+    ("after_update", "said"),
+    [
+        (by_hand, "overwritten the learning rate"),
+        (lambda optimizer, scheduler, step: None, "never"),
+        (lambda optimizer, scheduler, step: step % 2 and scheduler.step(), "once an epoch"),
+        (lambda optimizer, scheduler, step: [scheduler.step() for _ in range(4)], "4 times an update"),
+        # As when a GradScaler skips updates.
+        (
+            lambda optimizer, scheduler, step: [scheduler.step() for _ in range({0: 9, 1: 2}.get(step, 1))],
+            None,
+        ),
+    ],
+)
+def test_a_loop_that_leaves_the_schedule_is_warned_once(load, after_update, said):
+    _, optimizer, scheduler = Export(load(), "muon").fresh(steps=200)
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        for step in range(STEPS):
+            optimizer.step()
+            after_update(optimizer, scheduler, step)
+    assert [said in str(each.message) for each in warned] == ([True] if said else [])
 
 
 def test_the_schedule_is_silent_for_its_length_then_warns_once_and_holds(load):
@@ -93,6 +145,7 @@ def test_wrapped_models_work_and_other_models_raise(load):
     for wrapped in (
         torch.compile(model, backend="eager"),
         torch.nn.DataParallel(torch.compile(model, backend="eager")),
+        torch.nn.Sequential(*map(checkpoint_wrapper, model)),
     ):
         optimizer, _ = export.configure(wrapped)
         assert sum(len(group["params"]) for group in optimizer.param_groups) == 6
@@ -109,6 +162,48 @@ def test_lightning_gets_a_dict_that_steps_every_update(load):
     assert given["lr_scheduler"]["scheduler"].steps == 120
 
 
+def test_lightning_sets_the_length_and_validates_and_saves_the_averaged_weights(load, tmp_path):
+    import lightning
+
+    export, validated = Export(load(), "schedule-free-adamw"), []
+    batches = export.loaded.batches(4)
+
+    class Module(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net = export.loaded.workload.new_model(0)
+
+        def training_step(self, batch):
+            return export.loaded.names["compute_loss"](self.net, batch)
+
+        def validation_step(self, batch):
+            validated.append(self.net[0].weight.clone())
+
+        def configure_optimizers(self):
+            return export.module["lightning_optimizers"](self)
+
+    saving = lightning.pytorch.callbacks.ModelCheckpoint(
+        tmp_path, "{step}", every_n_train_steps=6, save_top_k=-1
+    )
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    trainer = lightning.Trainer(
+        accelerator="cpu", max_epochs=3, num_sanity_val_steps=0, callbacks=[saving], **quiet
+    )
+    loader = torch.utils.data.DataLoader(batches, batch_size=None)
+    trainer.fit(Module(), loader, torch.utils.data.DataLoader(batches[:1], batch_size=None))
+    assert trainer.lr_scheduler_configs[0].scheduler.steps == 12
+
+    model, optimizer, scheduler = export.fresh(steps=12)
+    averages = {}
+    for step, batch in enumerate(batches * 3, start=1):
+        export.train(model, optimizer, scheduler, [batch])
+        optimizer.eval()
+        averages[step] = model[0].weight.clone()
+        optimizer.train()
+    saved = torch.load(tmp_path / "step=6.ckpt")["state_dict"]["net.0.weight"]
+    torch.testing.assert_close([*validated, saved], [averages[step] for step in (4, 8, 12, 6)])
+
+
 @pytest.mark.parametrize(("optimizer", "uses_torch"), [("adamw", False), ("adagrad", True)])
 def test_sparse_gradients_get_a_class_that_takes_them(load, optimizer, uses_torch):
     loaded = load(
@@ -120,7 +215,7 @@ def test_sparse_gradients_get_a_class_that_takes_them(load, optimizer, uses_torc
     export = Export(loaded, optimizer)
     (probe,) = loaded.train(Trial(settings=export.settings, steps=STEPS, seed=0))
     assert export.train(*export.fresh(), loaded.batches(STEPS)) == pytest.approx(probe.losses, rel=1e-4)
-    assert ("from optadvisor" not in export.text) == uses_torch
+    assert ("class RuleOptimizer" not in export.text) == uses_torch
 
 
 def test_the_users_own_set_up_is_called_not_copied(load):

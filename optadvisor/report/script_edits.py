@@ -1,0 +1,40 @@
+"""What to change in a script so that it trains with an export."""
+
+from collections.abc import Sequence
+
+from optadvisor.targets.script.facts import Fact, Understanding
+
+BUILD = "optimizer, scheduler = configure_optimizers(model)"
+NEEDLESS = {"Scheduler": "the scheduler", "Rate set by hand": "the setting of the rate"}
+
+
+def script_edits(script: Understanding) -> list[str]:
+    """A sentence for each edit."""
+    replaced = script.replaced
+    if script.framework:
+        return _framework_edits(script.framework, replaced)
+    optimizers = [_place(fact) for fact in replaced if fact.label == "Optimizer"] or [""]
+    edits = [f"Replace the optimizer{optimizers[0]} by `{BUILD}`."]
+    edits += [f"Remove the optimizer{place}, and its calls." for place in optimizers[1:]]
+    edits += [f"Remove {NEEDLESS[fact.label]}{_place(fact)}." for fact in replaced if fact.label in NEEDLESS]
+    if any(fact.label == "Scheduler" for fact in replaced):
+        edits.append(
+            "Remove that scheduler's `step()`, and call `scheduler.step()` after each `optimizer.step()`."
+        )
+    else:
+        edits.append("Call `scheduler.step()` after each `optimizer.step()`.")
+    return list(dict.fromkeys(edits))
+
+
+def _framework_edits(framework: str, replaced: Sequence[Fact]) -> list[str]:
+    place = next((_place(fact) for fact in replaced if fact.label == "Optimizer"), "")
+    if framework == "lightning":
+        return [f"Replace the body of `configure_optimizers`{place} by `return lightning_optimizers(self)`."]
+    return [
+        f"Give the Trainer{place} `optimizers=configure_optimizers(model)`. It then ignores its own "
+        "arguments for the rate, the decay and the schedule."
+    ]
+
+
+def _place(fact: Fact) -> str:
+    return f" on line {fact.line} of {fact.file}" if fact.file and fact.line else ""
