@@ -88,7 +88,8 @@ def in_line(line: str) -> list[Labelled]:
 @lru_cache(maxsize=4096)
 def _label(before: str) -> tuple[str, str]:
     """The label that this text ends with, and the last part of the data that it names."""
-    label = _LABEL.search(_LINK.sub("", _WRAPPER.sub("", before, count=1), count=1))
+    lead = _LINK.sub("", _WRAPPER.sub("", before, count=1), count=1)
+    label = _LABEL.search(re.sub(r"\w=[\w.-]+ (?=\w)", ", ", lead))  # not the `adam` of `opt=adam loss`
     text = label[0] + ")" * (label[0].count("(") - label[0].count(")")) if label else ""
     return text, "".join(_PART.findall(before)[-1:])
 

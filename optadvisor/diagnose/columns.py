@@ -49,6 +49,13 @@ def is_epoch(name: str) -> bool:
     return _counts(name) in _EPOCHS
 
 
+def counter_name(label: str) -> str | None:
+    """One name for a counter, whatever words a console prints before it."""
+    if is_epoch(label):
+        return "epoch"
+    return "global " * ("global" in words(label)) + _counts(label) if is_step(label) else None
+
+
 def is_rate(name: str) -> bool:
     terms = words(name)
     return bool({"lr", "lrs", "learningrate"} & {*terms}) or {"learning", "rate"} <= {*terms}

@@ -26,8 +26,11 @@ _NAMED_WORD = re.compile(r"""(\w+)['"]?\s?[=:]\s?['"]?([A-Za-z][\w.+-]*)['"]?(?=
 
 def read_console(chunks: Iterable[str], asked: str | None) -> Table:
     frames, shapes, labels = [], dict[str, tuple[Spans, Spans]](), Counter[str]()
+    headings: list[str] = []
     for chunk in chunks:
         lines = _lines(chunk)
+        headings = headings or _headings(lines)
+        lines = _with_headings_as_labels(lines, headings).filter(lines.str.contains(r"(?i)[0-9]|nan|inf"))
         first, shape_of_line = _by_shape(lines)
         if len(shapes) > 100_000:
             shapes.clear()
@@ -54,8 +57,28 @@ def read_console(chunks: Iterable[str], asked: str | None) -> Table:
 def _lines(chunk: str) -> pl.Series:
     # A progress bar may go back over its line with backspaces.
     lines = pl.Series("line", chunk.replace("\b", "\n").split("\n")).str.replace_all(labelled.COLOURS, "")
-    lines = lines.filter(lines.str.contains(r"(?i)[0-9]|nan|inf")).str.slice(0, _LONGEST_LINE)
-    return lines.str.replace(r"\b([Rr]ank|[Ff]old)_?([0-9])", "${1} ${2}")
+    return lines.str.slice(0, _LONGEST_LINE).str.replace(r"\b([Rr]ank|[Ff]old)_?([0-9])", "${1} ${2}")
+
+
+def _headings(lines: pl.Series) -> list[str]:
+    """Those of a table with a loss in it, if one is printed among the other lines."""
+    wordy = lines.filter(lines.str.contains("(?i)loss") & ~lines.str.contains(r"[=:]|\b[0-9]"))
+    for line in wordy.unique(maintain_order=True).head(50):
+        cells = [cell.strip() for cell in re.split(r"\s\s+|[\t|│┃]", line) if cell.strip()]
+        if 1 < len(cells) <= _MOST_COLUMNS and lines.str.contains(_row_of(cells)).any():
+            return cells
+    return []
+
+
+def _row_of(headings: list[str]) -> str:
+    return r"^[\s|│┃]*" + r"[\s|│┃]+".join([r"(-?[0-9][^\s|│┃]*|nan|inf)"] * len(headings))
+
+
+def _with_headings_as_labels(lines: pl.Series, headings: list[str]) -> pl.Series:
+    if not headings:
+        return lines
+    cells = [f"{heading.replace('$', '')}: ${{{number}}}" for number, heading in enumerate(headings, 1)]
+    return lines.str.replace(_row_of(headings), ", ".join(cells))
 
 
 def _by_shape(lines: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
@@ -77,8 +100,8 @@ def _spans(line: str) -> tuple[Spans, Spans]:
         name = number.label
         if line.startswith("%|", number.end):
             continue
-        if columns.is_epoch(name):
-            name = "epoch"
+        if counter := columns.counter_name(name):
+            name = counter
         elif number.total is not None and not columns.is_familiar(name) and not columns.is_series(name):
             name = PROGRESS
         if name := name or next(spare, ""):

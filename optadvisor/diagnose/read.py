@@ -103,4 +103,8 @@ def _is_table(text: str) -> bool:
 
 def _is_header(line: str) -> bool:
     cells = re.split(r"[\s,;|]+", line[:4000])
-    return any(map(columns.is_familiar, cells)) and not any(n.label for n in labelled.in_line(line[:4000]))
+    return (
+        len(cells) > 1
+        and any(map(columns.is_familiar, cells))
+        and not any(n.label for n in labelled.in_line(line[:4000]))
+    )

@@ -12,15 +12,6 @@ FIXTURES = Path(__file__).parent / "fixtures"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read_text(text, column=None, encoding="utf-8"):
-        (tmp_path / "log.txt").write_bytes(text.encode(encoding))
-        return read_log(tmp_path / "log.txt", column)
-
-    return read_text
-
-
 @pytest.mark.parametrize("name", EXPECTED)
 def test_real_libraries_logs_give_the_losses_that_they_saw(name):
     (curve,) = read_log(FIXTURES / name)
