@@ -31,7 +31,8 @@ _ASIDES = frozenset(
 )
 _NUMBER = re.compile(
     r"""(?P<clock>\d+(?::\d\d)+(?:[.,]\d+)?(?![\d.])|\d{4}[-/]\d\d[-/]\d\d)
-    |(?<![\w@])(?<!\w\.)(?<!top-)(?<!@\d\.\d\d-)
+    |(?<![\w@])(?<!\w\.)(?<![a-z]/)(?<!@\d\.\d\d-)(?![1-4]d\b)  # not within f1, v1.2, a/2 or 3D
+     (?:(?<![a-z]-)|(?<=epoch-)|(?<=step-)|(?<=fold-)|(?=\d+\.\d))  # nor within top-5
      (?P<value>(?:(?<![-+])[-+])?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?(?!\d|_[a-z])
        |[-+]?(?:nan|inf(?:inity)?)\b)
      (?:\ */\ *(?P<total>\d+)(?![\d.]))?
@@ -40,7 +41,7 @@ _NUMBER = re.compile(
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _WRAPPER = re.compile(r"(?:[\w.]*(?:tensor|array|float\d*)\()?[\s\[(\"']*$", re.IGNORECASE)
-_LINK = re.compile(r"[\"'\])]?\s*(?:[:=|│┃]|[-=]+>|\s(?:is|was|of|-))?\s*[:=#]?$")
+_LINK = re.compile(r"[\"'\])]?\s*(?:[:=|│┃]|[-=]+>|-|\s(?:is|was|of))?\s*[:=#]?$")
 _WORD = r"[\w@][\w@/.+-]*(?: ?\([\w ]+\)?)?"
 _LABEL = re.compile(rf"(?:{_WORD} )*{_WORD}$")
 _WHEN = re.compile(r"(.+) (?:at|after|for|in|on|of) ((?:\w+ )?(?:step|epoch|iter|iteration|batch))", re.I)

@@ -15,6 +15,11 @@ LINES = {
     "│   test_acc    │   0.98   │": {"test_acc": 0.98},
     " * Acc@1 72.3 top-5 91.0 mAP@0.5: 0.4 f1=0.7": {"Acc@1": 72.3, "top-5": 91, "mAP@0.5": 0.4, "f1": 0.7},
     "2024-01-05 12:00:01,123 - INFO - loss = tensor(0.25, device='cpu')": {"loss": 0.25},
+    "saved out/model-0050.pt | 3D loss: 0.2, BLEU-4 33.5 Epoch-2": {
+        "3D loss": 0.2,
+        "BLEU-4": 33.5,
+        "Epoch": 2,
+    },
     "Average loss at step 100: 2.5": {"step": 100, "Average loss": 2.5},
     "Accuracy on the 10000 test images: 54 %": {"Accuracy on the 10000 test images": 54},
     "\x1b[32mstep:\x1b[0m 1,200 took 3 s loss is inf.": {"step": 1200, "took": 3, "loss": math.inf},

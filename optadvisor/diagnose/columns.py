@@ -64,7 +64,7 @@ def is_rate(name: str) -> bool:
 def is_gradient_norm(name: str) -> bool:
     terms = set(words(name)) - _PLAIN - {"total", "global", "l2", "2", "0"}
     graded = "norm" in terms and bool(terms & {"grad", "grads", "gradient"}) and "max" not in terms
-    return graded or terms in ({"norm"}, {"gnorm"}, {"gradnorm"})
+    return graded or terms in ({"norm"}, {"gnorm"}, {"gradnorm"}, {"grad"})
 
 
 def is_stage(name: str) -> bool:

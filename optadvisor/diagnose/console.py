@@ -30,7 +30,8 @@ def read_console(chunks: Iterable[str], asked: str | None) -> Table:
     for chunk in chunks:
         lines = _lines(chunk)
         headings = headings or _headings(lines)
-        lines = _with_headings_as_labels(lines, headings).filter(lines.str.contains(r"(?i)[0-9]|nan|inf"))
+        lines = _with_split_from_above(_with_headings_as_labels(lines, headings))
+        lines = lines.filter(lines.str.contains(r"(?i)[0-9]|nan|inf"))
         first, shape_of_line = _by_shape(lines)
         if len(shapes) > 100_000:
             shapes.clear()
@@ -81,6 +82,16 @@ def _with_headings_as_labels(lines: pl.Series, headings: list[str]) -> pl.Series
     return lines.str.replace(_row_of(headings), ", ".join(cells))
 
 
+def _with_split_from_above(lines: pl.Series) -> pl.Series:
+    """A bare loss under a line such as "Validation results:" is a held-out one."""
+    line, split = pl.col("line"), rf"(?i)(?:^|[^\w/.-])({'|'.join(sorted(labelled.HELD_OUT))})(?:[\s:\]]|$)"
+    bare = line.str.contains("(?i)loss") & ~line.str.contains(r"(?i)epoch|step|iter|batch|train|[0-9]/[0-9]")
+    if not lines.to_frame().select(bare.any()).item():
+        return lines
+    above = pl.when(bare & ~line.shift().str.contains(r"[0-9]\.[0-9]|(?i)train|loss|acc")).then(line.shift())
+    return lines.to_frame().select(pl.coalesce(above.str.extract(split) + ": " + line, line)).to_series()
+
+
 def _by_shape(lines: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
     """One line of each shape, and for every line the number of its shape."""
     zeroed = lines.str.join("\n").item().encode().translate(_DIGITS_TO_ZERO).decode().split("\n")
@@ -95,11 +106,14 @@ def _by_shape(lines: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
 def _spans(line: str) -> tuple[Spans, Spans]:
     """The line's numbers, and its words that have a label, such as `optimizer=adam`."""
     numbers: Spans = {}
-    spare = iter(_UNLABELLED)
+    spare, bar = iter(_UNLABELLED), ""
     for number in labelled.in_line(line):
         name = number.label
-        if line.startswith("%|", number.end):
+        if line.startswith("%|", number.end):  # a bar, whose label belongs to the count after it
+            bar = name if columns.is_epoch(name) else ""
             continue
+        if number.total is not None and not name:
+            name, bar = bar, ""
         if counter := columns.counter_name(name):
             name = counter
         elif number.total is not None and not columns.is_familiar(name) and not columns.is_series(name):

@@ -6,13 +6,14 @@ from optadvisor.diagnose.curve import Curve, Track
 from optadvisor.diagnose.order import Rows
 from optadvisor.evidence import rhythm
 from optadvisor.evidence.behavior import MIN_POINTS
-from optadvisor.evidence.blocks import TINY, Floats
+from optadvisor.evidence.blocks import TINY, Floats, wobble
 from optadvisor.evidence.jumps import Jump
 from optadvisor.evidence.traits import Traits
 from optadvisor.wording import rate
 
 RATE_RISE = 1.5  # the factor from which a rise of the rate is a change of schedule
 _NEGLIGIBLE_SWING = 0.005
+_WANDER = 6.5  # median distances from the trend: 4.4 standard deviations
 _MOST_LOST = 0.5  # a rate that undoes more of the fall than this, for good, was too high
 
 
@@ -71,6 +72,14 @@ def negligible_swing(losses: Floats) -> float | None:
     traits = Traits([losses])
     size = float(traits.swings.size[0])
     return size if size < _NEGLIGIBLE_SWING * (traits.levels[0, 1] - traits.end[0]) else None
+
+
+def only_wanders(losses: Floats) -> bool:
+    """Whether its highest bump is one of many like it. Smoothing turns noise into such bumps."""
+    if np.corrcoef(np.diff(losses)[1:], np.diff(losses)[:-1])[0, 1] < -0.3:
+        return False  # independent noise gives -0.5
+    distance = wobble(losses[None, len(losses) // 10 :], max(len(losses) // 8, 2))[0][0]
+    return bool(distance.max() < _WANDER * np.median(np.abs(distance)))
 
 
 def follows_the_rate(curve: Curve, points: Rows, losses: Floats) -> bool:

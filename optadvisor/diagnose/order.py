@@ -1,6 +1,7 @@
 """Putting a series' points in the order of training, whatever its counters do."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,6 +82,13 @@ def _restart_each_epoch(steps: Floats, epochs: Floats) -> bool:
     return bool(len(at_new_epochs) and (at_new_epochs <= 0).mean() > 0.5 and not (epochs % 1).any())
 
 
+def _is_shuffled(places: Floats) -> bool:
+    """Every step is there equally often, and few of the falls go back to the start."""
+    counts = np.unique(places, return_counts=True)[1]
+    to_the_start = places[1:][np.diff(places) < 0] == places.min()
+    return bool((counts == np.median(counts)).mean() > 0.95 and to_the_start.mean() < 0.5)
+
+
 def _without_overlap(places: Floats) -> tuple[Rows, list[str]]:
     """The rows that make up the run, without those that a restart went over again."""
     changes = np.diff(places)
@@ -90,22 +98,23 @@ def _without_overlap(places: Floats) -> tuple[Rows, list[str]]:
     if not rises:
         return np.arange(len(places))[::-1], []
     # Sorted by something else in a spreadsheet, or printed by workers that overtake each other.
-    if falls > max(3, len(places) / 50) and len(np.unique(places)) > 2 * len(places) / falls:
+    if falls > max(3, len(places) / 50) and _is_shuffled(places):
         return np.argsort(places, kind="stable"), []
 
-    notes, end = [], len(places)
     afresh = np.flatnonzero((changes < 0) & (places[1:] <= places[0])) + 1
-    lengths = np.diff(afresh, prepend=0, append=end)
-    if lengths[-1] < min(MIN_POINTS, lengths.max() / 4):
-        end = afresh[np.flatnonzero(lengths >= min(MIN_POINTS, lengths.max()))[-1]]
-        notes.append(
-            f"It ends with a fresh start too short to judge: {len(places) - end:,} points are left out."
-        )
-    places = places[:end]
-    resumed_at = np.where(np.append(changes[: end - 1] < 0, False), np.roll(places, -1), np.inf)
-    kept = np.flatnonzero(places < np.minimum.accumulate(resumed_at[::-1])[::-1])
-    if replaced := end - len(kept):
+    attempts = [_last_pass(places[start:end]) + start for start, end in pairwise([0, *afresh, len(places)])]
+    enough = min(MIN_POINTS, max(map(len, attempts)) / 4)
+    kept = next(rows for rows in reversed(attempts) if len(rows) >= enough)
+    notes = []
+    if left_out := len(places) - 1 - kept[-1]:
+        notes.append(f"It ends with fresh starts too short to judge: {left_out:,} points are left out.")
+    if replaced := len(places) - left_out - len(kept):
         notes.append(
             f"The steps fall back, as after a restart: later points replace {replaced:,} earlier ones."
         )
     return kept, notes
+
+
+def _last_pass(places: Floats) -> Rows:
+    resumed_at = np.where(np.append(np.diff(places) < 0, False), np.roll(places, -1), np.inf)
+    return np.flatnonzero(places < np.minimum.accumulate(resumed_at[::-1])[::-1])

@@ -108,6 +108,8 @@ def _calm(losses: Floats) -> Finding:
 def _innocent_swings(curve: Curve, finding: Finding, points: Rows, losses: Floats) -> Cause | None:
     if finding.behavior == "oscillating" and (size := innocent.negligible_swing(losses)):
         return Cause(f"It keeps swinging by about {size:.2g}, which is negligible beside its fall.")
+    if finding.behavior == "mixed" and innocent.only_wanders(losses):
+        return Cause("It wanders as smoothed noise does, and no bump stands out from the others.")
     if innocent.follows_the_rate(curve, points, losses):
         return Cause("The loss rises and falls with the rate's cycles. That is not instability.")
     rest = innocent.without_epoch_pattern(curve) if len(points) == len(curve.losses) else None

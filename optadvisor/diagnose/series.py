@@ -155,7 +155,7 @@ def _runs_side_by_side(table: Table, name: str, loss: str, counters: list[str]) 
     if len(low) < 2:
         return False
     if columns.is_series(name):
-        return bool((low[1:] <= high[:-1]).any())
+        return bool(2 * (low[1:] <= high[:-1]).sum() >= len(low) - 1)
     together = (low <= low[0] + (high.max() - low[0]) / 10).all() and (high > low).all()
     # An epoch by another name also goes over the same steps, but the loss goes on from where it was.
     laps = (

@@ -49,7 +49,8 @@ def jumps(losses: Floats) -> list[Jump]:
         before, after = levels[start], levels[point]
         lead = values[max(point - 4 * max(width, 5), 0) : point]
         noise = _MAD_TO_DEVIATION * np.median(np.abs(np.diff(lead, 2))) / 6**0.5
-        if after - before <= max(3 * noise, LEAST_SHARE * fall[start]):
+        # Few points measure their noise badly.
+        if len(lead) < 5 or after - before <= max((3 + 120 / len(values)) * noise, LEAST_SHARE * fall[start]):
             continue
         back = np.flatnonzero(levels[point:] < before + (after - before) / 4)
         slowest_recovery = max(slowest_recovery, int(back[0]) + width if len(back) else 0)

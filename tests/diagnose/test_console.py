@@ -28,6 +28,7 @@ PROGRAMS = {
     ),
     "bar without epochs": ("\r 5%|█ | {b}/6 [00:01<00:02, 9it/s, loss={loss}]", "\nval loss {val}\n"),
     "counter on its own line": ("-- step {n} --\nloss: {loss}\n", "dev loss: {val}\n"),
+    "split on its own line": ("loss: {loss}\n", "Validation results:\n  loss: {val}\n"),
     "no counter": ("loss {loss}\n", "held-out loss {val}\n"),
     "unlabelled counters": ("[{e}, {b}00] loss: {loss}\n", "[{e}] test loss: {val}\n"),
     "bare series": ("{n} train {loss}\n", "{n} val {val}\n{n} hella 0.25\n"),
@@ -70,6 +71,18 @@ def test_a_log_longer_than_one_chunk(read, monkeypatch):
 )
 def test_series_are_told_apart(read, text):
     assert [curve.losses.tolist() for curve in read(text)] == [[4, 2], [3, 1]]
+
+
+@pytest.mark.parametrize(
+    "line", ["Train: {e} [{b}/6] Loss: {loss}\n", "Epoch: 5%|█| {n}/24 [00:01]\nloss {loss}\n"]
+)
+def test_of_runs_appended_to_one_file_the_last_that_is_long_enough_counts(read, line):
+    def run(losses):
+        return "".join(line.format(n=n, e=n // 6, b=n % 6, loss=loss) for n, loss in enumerate(losses))
+
+    (curve,) = read(run([9] * 20) + run(LOSSES) + run([8, 7]))
+    assert curve.losses.tolist() == LOSSES
+    assert "2 points are left out" in curve.notes[0]
 
 
 def test_labels_that_differ_by_a_digit_are_candidates(read):

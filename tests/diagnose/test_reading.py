@@ -115,3 +115,9 @@ def test_a_level_loss_is_stalled_only_from_the_start(diagnosed, noise):
     found = diagnosed(loss=1 + noise, step=9000 + STEP)
     assert "starts at step 9,000" in found.evidence
     assert "gradients" not in said(found) and "Nothing needs fixing" not in said(found)
+
+
+def test_smoothed_noise_is_not_instability(diagnosed):
+    for seed in range(12):
+        noise = np.convolve(np.random.default_rng(seed).normal(0, 0.25, 650), 0.8 ** np.arange(51), "valid")
+        assert diagnosed(loss=FALL + noise).behavior == "asymptotic"
