@@ -1,59 +1,53 @@
-"""How long `optadvisor diagnose` takes on a million rows: `python benchmarks/diagnose_speed.py`.
+"""What `optadvisor diagnose` takes on a long log: `python benchmarks/diagnose_speed.py [ROWS]`.
 
-Each format is timed from the command's start to its end, beside a plain-Python parse of the same file.
+Each format is measured from the command's start to its end, by its CPU time and its peak memory.
 """
 
-import csv
-import json
+import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-ROWS = 1_000_000
-TARGET_SECONDS = 5
+CHUNK = 100_000
+CONSOLE_LINE = pl.format("Epoch {} | step {} | loss {} | lr {}", "epoch", "step", "loss", "lr")
+WRITERS = {
+    "log.csv": lambda log, file: log.write_csv(file, include_header=log["step"][0] == 0),
+    "log.jsonl": lambda log, file: log.write_ndjson(file),
+    "console.log": lambda log, file: log.select(CONSOLE_LINE).write_csv(file, include_header=False),
+}
 
 
-def plain_parse(path: Path) -> list[float]:
-    with path.open() as file:
-        rows = csv.DictReader(file) if path.suffix == ".csv" else map(json.loads, file)
-        return [float(row["loss"]) for row in rows]
+def write_log(path: Path, rows: int) -> None:
+    """In parts, as the command's peak memory starts from that of this process."""
+    noise = np.random.default_rng(0)
+    with path.open("wb") as file:
+        for first in range(0, rows, CHUNK):
+            step = np.arange(first, min(first + CHUNK, rows))
+            losses = 0.5 + 2 * np.exp(-10 * step / rows) + noise.normal(0, 0.05, len(step))
+            cells = {"step": step, "epoch": step // 5000, "loss": losses, "lr": 1e-3 * (1 - step / rows)}
+            WRITERS[path.name](pl.DataFrame(cells), file)
 
 
-def diagnose(path: Path) -> None:
-    ended = subprocess.run(
-        [sys.executable, "-m", "optadvisor", "diagnose", path], capture_output=True, check=True
-    )
-    assert b"asymptotic" in ended.stdout and f"{ROWS:,} points".encode() in ended.stdout
+def measure(path: Path, rows: int) -> str:
+    command = subprocess.Popen([sys.executable, "-m", "optadvisor", "diagnose", path], stdout=subprocess.PIPE)
+    out = command.stdout.read()
+    used = os.wait4(command.pid, 0)[2]
+    assert b"asymptotic" in out and f"{rows:,} points".encode() in out
+    peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return f"{used.ru_utime + used.ru_stime:5.1f} CPU-seconds, {peak / 1e6:5,.0f} MB at most"
 
 
-def seconds(work: Callable[[Path], object], path: Path) -> float:
-    start = time.perf_counter()
-    work(path)
-    return time.perf_counter() - start
-
-
-def main() -> int:
-    step = np.arange(ROWS)
-    losses = 0.5 + 2 * np.exp(-step / 1e5) + np.random.default_rng(0).normal(0, 0.05, ROWS)
-    log = pl.DataFrame({"step": step, "epoch": step // 5000, "loss": losses, "lr": 1e-3 * (1 - step / ROWS)})
-    slowest = 0.0
+def main(rows: int = 1_000_000) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for name, write in (("log.csv", log.write_csv), ("log.jsonl", log.write_ndjson)):
-            path = Path(folder) / name
-            write(path)
-            ours, plain = seconds(diagnose, path), seconds(plain_parse, path)
-            print(
-                f"{name:10} {ours:.1f} s (target: under {TARGET_SECONDS}), {ours / plain:.1f}x a plain parse"
-            )
-            slowest = max(slowest, ours)
-    return int(slowest >= TARGET_SECONDS)
+        for name in WRITERS:
+            write_log(path := Path(folder) / name, rows)
+            print(f"{name:12} {path.stat().st_size / 1e6:4.0f} MB: {measure(path, rows)}")
+            path.unlink()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main(*map(int, sys.argv[1:]))

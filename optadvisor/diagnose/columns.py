@@ -127,6 +127,8 @@ def loss_columns(table: Table, asked: str | None) -> tuple[list[str], list[str]]
 
     candidates = _candidates(counts, table)
     found = _likeliest({name: counts[name] for name in candidates})
+    if table.is_console and len(found) > 1 and not any(map(_subject, found)):
+        found = [name for name in found if _is_beside_a_step(table, name)] or found
     if len(found) > 1:
         raise InputError(f"{quoted(found)} could each be the training loss. Choose one with --column.")
     if not found:
@@ -139,8 +141,17 @@ def loss_columns(table: Table, asked: str | None) -> tuple[list[str], list[str]]
     ]
 
 
+def _is_beside_a_step(table: Table, name: str) -> bool:
+    has_loss = table.frame[name].is_not_null()
+    return any(
+        (table.frame[step].is_not_null() & has_loss).any() for step in step_columns(table.frame.columns)
+    )
+
+
 def _candidates(points: dict[str, int], table: Table) -> list[str]:
-    # A label that is printed once or twice is a setting, a summary or a line of a traceback.
+    if table.is_console:
+        points = {name: count for name, count in points.items() if count > 9 or not _is_setting(table, name)}
+    # A label that is printed once or twice is a summary or a line of a traceback.
     most = max((count for name, count in points.items() if labelled.is_training_loss(name)), default=0)
     names = [name for name in points if points[name] >= min(most, 3) and not labelled.is_held_out(name)]
     measures = list(filter(labelled.is_training_loss, names))
@@ -150,6 +161,11 @@ def _candidates(points: dict[str, int], table: Table) -> list[str]:
         or [name for name in names if words(name) and set(words(name)) <= labelled.TRAINING | {"value"}]
         or [name for name in names if name.isdigit() and _has_only_numbered_columns(table, name)]
     )
+
+
+def _is_setting(table: Table, name: str) -> bool:
+    """Such as `FOCAL_LOSS_GAMMA: 2`, printed at each start."""
+    return bool(_subject(name)) and table.frame[name].drop_nulls().n_unique() == 1
 
 
 def _has_only_numbered_columns(table: Table, name: str) -> bool:
@@ -191,6 +207,6 @@ def held_out_columns(points: dict[str, int], loss: str) -> list[str]:
     return [names[name] for name in twins or [name for name in fit if labelled.is_loss(name)] or fit]
 
 
-def quoted(names: list[str]) -> str:
-    shown = [repr(name[:60]) for name in names[:20]]
-    return listed(shown + [f"{len(names) - 20} more"] * (len(names) > 20))
+def quoted(names: list[str], most: int = 20) -> str:
+    shown = [repr(name[:60]) for name in names[:most]]
+    return listed(shown + [f"{len(names) - most} more"] * (len(names) > most))

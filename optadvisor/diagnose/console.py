@@ -88,7 +88,9 @@ def _with_split_from_above(lines: pl.Series) -> pl.Series:
     bare = line.str.contains("(?i)loss") & ~line.str.contains(r"(?i)epoch|step|iter|batch|train|[0-9]/[0-9]")
     if not lines.to_frame().select(bare.any()).item():
         return lines
-    above = pl.when(bare & ~line.shift().str.contains(r"[0-9]\.[0-9]|(?i)train|loss|acc")).then(line.shift())
+    above = pl.when(bare & ~line.shift().str.contains(r"[:=]\s*[0-9]+\.|(?i)train|loss|acc")).then(
+        line.shift()
+    )
     return lines.to_frame().select(pl.coalesce(above.str.extract(split) + ": " + line, line)).to_series()
 
 

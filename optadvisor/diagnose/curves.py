@@ -32,7 +32,7 @@ def curves_in(table: Table, asked: str | None) -> list[Curve]:
     if not found:
         raise InputError(f"The column {losses[0]!r} holds no numbers.")
     if others:
-        note = f"It also has {columns.quoted(others)}. To judge another loss, name it with --column."
+        note = f"It also has {columns.quoted(others, 4)}. To judge another loss, name it with --column."
         found[-1] = replace(found[-1], notes=(*found[-1].notes, note))
     return found
 
@@ -90,7 +90,7 @@ def _curve(series: Series, column: str, counters: Counters) -> Curve | None:
 
     held_out = columns.held_out_columns(points, column)
     if len(held_out) > 1:
-        notes.append(f"Other held-out losses are not judged: {columns.quoted(held_out[1:])}.")
+        notes.append(f"Other held-out losses are not judged: {columns.quoted(held_out[1:], 4)}.")
     curve = Curve(
         run=", ".join(filter(None, (run, series.name))),
         column=column,

@@ -32,7 +32,7 @@ def in_order(losses: Floats, steps: Floats | None, epochs: Floats | None, is_bar
     else:
         places = steps if steps is not None else epochs if epochs is not None else np.zeros(len(losses))
 
-    kept, notes = _without_overlap(places)
+    kept, notes = _without_overlap(places, are_steps=steps is not None)
     resumed_at = kept[1:][np.diff(kept) > 1] if notes else kept[:0]
     values = losses[kept]
     if steps is not None and (repeats := np.diff(places[kept]) == 0).any():
@@ -89,7 +89,7 @@ def _is_shuffled(places: Floats) -> bool:
     return bool((counts == np.median(counts)).mean() > 0.95 and to_the_start.mean() < 0.5)
 
 
-def _without_overlap(places: Floats) -> tuple[Rows, list[str]]:
+def _without_overlap(places: Floats, *, are_steps: bool) -> tuple[Rows, list[str]]:
     """The rows that make up the run, without those that a restart went over again."""
     changes = np.diff(places)
     falls, rises = (changes < 0).sum(), (changes > 0).sum()
@@ -101,10 +101,10 @@ def _without_overlap(places: Floats) -> tuple[Rows, list[str]]:
     if falls > max(3, len(places) / 50) and _is_shuffled(places):
         return np.argsort(places, kind="stable"), []
 
-    afresh = np.flatnonzero((changes < 0) & (places[1:] <= places[0])) + 1
+    afresh = np.flatnonzero((changes < 0) & (places[1:] <= places[0] + np.ptp(places) / 50)) + 1
     attempts = [_last_pass(places[start:end]) + start for start, end in pairwise([0, *afresh, len(places)])]
-    enough = min(MIN_POINTS, max(map(len, attempts)) / 4)
-    kept = next(rows for rows in reversed(attempts) if len(rows) >= enough)
+    sizes = np.array([len(np.unique(places[rows]) if are_steps else rows) for rows in attempts])
+    kept = attempts[np.flatnonzero(sizes >= min(MIN_POINTS, sizes.max() / 4))[-1]]
     notes = []
     if left_out := len(places) - 1 - kept[-1]:
         notes.append(f"It ends with fresh starts too short to judge: {left_out:,} points are left out.")

@@ -24,6 +24,7 @@ MAX_BYTES = 4 * 10**9
 PIPE = Path("-")
 _CHUNK = 2**22  # characters
 _SAMPLE = 300  # lines
+_SETTING = re.compile(r"[A-Za-z_] ?[:=] +\S")
 _TOO_LARGE = "It is larger than the limit of 4 GB. Keep only the lines or columns with the loss."
 
 
@@ -97,8 +98,9 @@ def _is_table(text: str) -> bool:
         named = 0  # each row names its own metric
     else:
         named = sum(any(map(columns.is_familiar, some)) for some in labels)
+    named = max(named, sum(bool(_SETTING.search(line[:4000])) for line in sample))
     rows = share_of_rows(sample)
-    return rows > max(named / len(sample), 0.3) or (header is not None and not any(labels))
+    return rows > max(named / len(sample), 0.3) or (header is not None and not named and not any(labels))
 
 
 def _is_header(line: str) -> bool:

@@ -29,9 +29,9 @@ class Reading:
 
 def read_curve(curve: Curve) -> Reading:
     reading = _of_finite(curve) if is_finite(curve.losses).all() else _of_broken(curve)
+    reading = _with_the_start_in_mind(curve, reading)
     if reading.finding.behavior == "diverged":
         return reading
-    reading = _with_the_start_in_mind(curve, reading)
     held_out = curve.held_out
     if held_out is not None and not np.isfinite(held_out.values[-1]):
         since = np.flatnonzero(np.isfinite(held_out.values)).max(initial=-1) + 1
@@ -133,16 +133,20 @@ def _trouble(finding: Finding, losses: Floats) -> int | None:
 
 def _with_the_start_in_mind(curve: Curve, reading: Reading) -> Reading:
     """A loss that hardly moves is a fault early in a run, and is to be expected late in one."""
-    finding, losses = reading.finding, curve.losses
-    is_flat = len(losses) > 1 and np.ptp(losses) < NEGLIGIBLE * abs(losses[0])
-    if curve.starts_late:
-        start = f"The log starts at {curve.place(curve.steps[0])}, so it does not show the early fall."
-        if finding.behavior != "stalled" or finding.too_few_points:
-            return replace(reading, remarks=(Cause(start), *reading.remarks))
-        finding = Finding(behavior="asymptotic", evidence=f"{start} {finding.evidence}")
-        return replace(reading, finding=finding, treatment="level")
-    # The behaviour ignores the loss's zero, so only this can tell that all of the fall is negligible.
-    if is_flat and finding.behavior == "asymptotic" and not finding.too_few_points:
+    losses = curve.losses
+    # The classifier ignores the loss's zero, so only this can tell that all of its movement is negligible.
+    if (
+        is_finite(losses).all()
+        and not reading.finding.too_few_points
+        and np.ptp(losses) < NEGLIGIBLE * abs(losses[0])
+    ):
         evidence = f"The loss moves by less than 1% of its value, from {losses[0]:.5g} to {losses[-1]:.5g}."
-        return replace(reading, finding=Finding(behavior="stalled", evidence=evidence))
-    return reading
+        reading = Reading(Finding(behavior="stalled", evidence=evidence), losses)
+    if not curve.starts_late:
+        return reading
+    finding = reading.finding
+    start = f"The log starts at {curve.place(curve.steps[0])}, so it does not show the early fall."
+    if finding.behavior != "stalled" or finding.too_few_points:
+        return replace(reading, remarks=(*reading.remarks, Cause(start)))
+    finding = Finding(behavior="asymptotic", evidence=f"{start} {finding.evidence}")
+    return replace(reading, finding=finding, treatment="level")

@@ -85,6 +85,13 @@ def test_of_runs_appended_to_one_file_the_last_that_is_long_enough_counts(read, 
     assert "2 points are left out" in curve.notes[0]
 
 
+def test_a_long_list_of_settings_is_not_a_table(read):
+    settings = "LOSS_TYPE: triplet\n" + "".join(
+        f"  SETTING_{'X' * number}: {number}\n" for number in range(99)
+    )
+    assert read(settings + printed("plain"))[0].losses.tolist() == LOSSES
+
+
 def test_labels_that_differ_by_a_digit_are_candidates(read):
     text = "loss1 4\nloss2 nan\nloss1 2\nloss2 1\n"
     with pytest.raises(InputError, match="'loss1' and 'loss2' could each be"):
