@@ -3,8 +3,8 @@
 The parent holds a `Scratch`, and its child calls `enter` before anything else.
 """
 
-from optadvisor.isolation.layer import describe, enter
+from optadvisor.isolation.layer import describe, enter, name_inside
 from optadvisor.isolation.refusals import Undivertible, explain
 from optadvisor.isolation.scratch import Scratch
 
-__all__ = ["Scratch", "Undivertible", "describe", "enter", "explain"]
+__all__ = ["Scratch", "Undivertible", "describe", "enter", "explain", "name_inside"]

@@ -18,13 +18,13 @@ from typing import Any, BinaryIO
 from filelock import FileLock
 
 from optadvisor.isolation.patching import Patch
-from optadvisor.isolation.places import downloads_folder, is_within
+from optadvisor.isolation.places import Places, downloads_folder, is_within
 
 KEPT_SECONDS = 24 * 3600
 NOT_KEPT = ("connection", "keep-alive", "transfer-encoding")
 
 
-def patches(caches: tuple[Path, ...]) -> list[Patch]:
+def patches(places: Places) -> list[Patch]:
     for path in downloads_folder().glob("*"):
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > KEPT_SECONDS:
@@ -32,8 +32,8 @@ def patches(caches: tuple[Path, ...]) -> list[Patch]:
     return [
         Patch("urllib.request", "AbstractHTTPHandler.do_open", _by_urllib),
         Patch("requests.adapters", "HTTPAdapter.send", _by_requests),
-        Patch("huggingface_hub.file_download", "hf_hub_download", partial(_by_hub, caches)),
-        Patch("huggingface_hub._snapshot_download", "snapshot_download", partial(_by_hub, caches)),
+        Patch("huggingface_hub.file_download", "hf_hub_download", partial(_by_hub, places)),
+        Patch("huggingface_hub._snapshot_download", "snapshot_download", partial(_by_hub, places)),
     ]
 
 
@@ -111,19 +111,21 @@ def _keep(stream: Any, path: Path) -> None:
     draft.replace(path)
 
 
-def _by_hub(caches: tuple[Path, ...], original: Any, /, repo_id: str, *rest: Any, **options: Any) -> Any:
+def _by_hub(places: Places, original: Any, /, repo_id: str, *rest: Any, **options: Any) -> Any:
     """Fill a `cache_dir` or a `local_dir` of the script's own from the usual cache."""
     hub = sys.modules["huggingface_hub.file_download"]
     name = hub.repo_folder_name(repo_id=repo_id, repo_type=options.get("repo_type") or "model")
     if local := options.get("local_dir"):
         wanted = rest[0] if rest else options.get("filename")
         if wanted and not Path(local, options.get("subfolder") or "", wanted).exists():
+            options["cache_dir"] = places.hub
             original(repo_id, *rest, **options | {"local_dir": None})  # from where the library copies it
-    elif own := options.get("cache_dir"):
-        repository, usual = Path(own).expanduser() / name, Path(hub.constants.HF_HUB_CACHE) / name
-        if not is_within(repository.resolve(), caches) and not repository.exists():
+    else:
+        own = options.get("cache_dir") or hub.constants.HF_HUB_CACHE  # which the script may have set
+        repository, usual = Path(own).expanduser() / name, places.hub / name
+        if not is_within(repository.resolve(), (*places.caches, places.hub)) and not repository.exists():
             with suppress(OSError):  # Windows may allow no link
                 usual.mkdir(parents=True, exist_ok=True)
                 repository.parent.mkdir(parents=True, exist_ok=True)
-                repository.symlink_to(usual.resolve())
+                repository.symlink_to(usual)
     return original(repo_id, *rest, **options)

@@ -37,12 +37,12 @@ def _open_files() -> list[tuple[int, Path]]:
     for handle in sorted(int(entry.name) for entry in Path("/dev/fd").iterdir()):
         with suppress(OSError):  # the listing's own
             facts = os.fstat(handle)
-            if handle > 2 and stat.S_ISREG(facts.st_mode) and facts.st_nlink:
+            if handle > 2 and stat.S_IFMT(facts.st_mode) in (stat.S_IFREG, stat.S_IFDIR) and facts.st_nlink:
                 if sys.platform == "darwin":
                     path = Path(os.fsdecode(fcntl.fcntl(handle, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0")))
                 else:
                     path = Path(f"/proc/self/fd/{handle}").readlink()
-                if path.is_file():
+                if path.exists() and path.parts[1:2] not in (("proc",), ("sys",)):
                     found.append((handle, path))
     return found
 
@@ -52,7 +52,8 @@ def _reopen(handle: int, path: Path) -> None:
     import fcntl
 
     again = os.open(path, fcntl.fcntl(handle, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND))
-    os.lseek(again, os.lseek(handle, 0, os.SEEK_CUR), os.SEEK_SET)
+    if path.is_file():
+        os.lseek(again, os.lseek(handle, 0, os.SEEK_CUR), os.SEEK_SET)
     os.dup2(again, handle, inheritable=os.get_inheritable(handle))
     os.close(again)
 

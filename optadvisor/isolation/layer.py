@@ -57,7 +57,15 @@ def enter(scratch: Path, script: Path | None = None, arguments: Sequence[str] = 
 
 
 def describe(script: Path | None = None, arguments: Sequence[str] = ()) -> str:
-    return DESCRIPTIONS[_current.means if _current else _choose(find_places(script, arguments))]
+    if _current:
+        return DESCRIPTIONS[_current.means]
+    with Scratch():
+        return DESCRIPTIONS[_choose(find_places(script, arguments))]
+
+
+def name_inside(path: Path) -> Path:
+    """The name to give a script for its own file, so that what native code writes beside it is diverted too."""
+    return Path(_current.redirector.place(str(path), "change")) if _current and _current.redirector else path
 
 
 def _choose(places: Places) -> Means:
@@ -129,7 +137,7 @@ def _patch(layer: _Layer) -> None:
 
     patches = [
         *trackers.silence(),
-        *downloads.patches(layer.places.caches),
+        *downloads.patches(layer.places),
         patching.Patch("multiprocessing.spawn", "get_preparation_data", hand_down),
     ]
     if redirector := layer.redirector:

@@ -78,7 +78,9 @@ class Mirror:
         while waiting:
             for entry in list(os.scandir(waiting.popleft())):
                 with suppress(OSError):  # unreadable, or a link to nowhere
-                    if entry.is_symlink() and not _stands_for(entry.path):
+                    if (entry.is_symlink() and not _stands_for(entry.path)) or self._walk(entry.path, False)[
+                        2
+                    ]:
                         continue
                     if entry.is_dir() and entry.name not in NEVER_EARLY:
                         with os.scandir(entry) as listing:

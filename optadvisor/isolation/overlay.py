@@ -16,16 +16,17 @@ from pathlib import Path
 from typing import Any
 
 from optadvisor.isolation.patching import Patch
-from optadvisor.isolation.places import Places, is_within
+from optadvisor.isolation.places import Places, is_within, user_home
 from optadvisor.isolation.scratch import scratch_home
 from optadvisor.isolation.system import call
 
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
-MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
+MS_BIND, MS_REC, MS_PRIVATE, MNT_DETACH = 0x1000, 0x4000, 0x40000, 2
 SYS_MOUNT_SETATTR, AT_FDCWD, AT_RECURSIVE, MOUNT_ATTR_RDONLY = 442, -100, 0x8000, 1
 ROOT, SHARED_MEMORY = Path("/"), Path("/dev/shm")
 KERNEL = (Path("/dev"), Path("/proc"), Path("/sys"))
 SOCKETS = (Path("/run"), Path("/var/lib/sss"))  # a service's socket does not answer through an overlay
+REMOVABLE = Path("/run/media")
 LARGEST_COPY = 2**20  # bytes, of a file that lies beside a mount point and so under no overlay
 ENTRIES_CHECKED = 200
 
@@ -34,17 +35,14 @@ def enter_overlay(scratch: Path, places: Places) -> None:
     folder = Path.cwd()
     _unshare()
     view = _View(scratch, places)
-    view.cover(ROOT)
-    # CUDA's multi-process service talks to its clients through this folder and through shared memory.
-    service = Path(os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"))
-    if service.is_dir():
-        view.share(service.resolve())
-    elif SHARED_MEMORY.is_dir():
-        view.cover_shared_memory()
-    for cache in places.caches:
-        view.share(cache)
-    view.share(scratch_home(), flags=0)  # without the view itself, which lies in it
-    os.chroot(view.root)
+    try:
+        view.build(places)
+        os.chroot(view.root)
+    except BaseException:
+        call(
+            "umount2", view.root, MNT_DETACH
+        )  # or removing the scratch from here would empty the shared caches
+        raise
     os.chdir(folder)
 
 
@@ -67,6 +65,8 @@ def try_overlay(first: Path, second: Path, places: Places) -> bool:
     enter_overlay(first, places)
     # A user's own namespace knows no other user or group, and cannot copy what belongs to one.
     if user and any((path.lstat().st_uid, path.lstat().st_gid) != (user, os.getegid()) for path in writable):
+        return False
+    if not all(os.access(path, os.W_OK) for path in writable):
         return False
     enter_overlay(second, places)
     for folder in folders:
@@ -120,40 +120,50 @@ def _mounts() -> dict[Path, tuple[str, bool]]:
 class _View:
     def __init__(self, scratch: Path, places: Places) -> None:
         self.root, self._scratch, self._numbers = scratch / "view", scratch, count()
-        self._likely = (*places.project, *places.named, Path.home().resolve(), Path("/var/tmp"))
+        self._likely = (*places.project, *places.named, user_home().resolve(), Path("/var/tmp"))
         shared = (scratch_home(), *places.caches)
-        self._mounts = {path: facts for path, facts in _mounts().items() if not is_within(path, shared)}
+        self._mounts = {  # and whether each stays read-only
+            path: is_read_only
+            for path, (_, is_read_only) in _mounts().items()
+            if not is_within(path, (*shared, *SOCKETS)) or path.is_relative_to(REMOVABLE)
+        } | {folder: True for folder in SOCKETS if folder.is_dir()}
         self.root.mkdir()
         self._bind(self.root, self.root, flags=0)
 
-    def cover(self, path: Path) -> None:
+    def build(self, places: Places) -> None:
+        self._cover(ROOT)
+        # CUDA's multi-process service talks to its clients through this folder and through shared memory.
+        service = Path(os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"))
+        if service.is_dir():
+            self._share(service.resolve())
+        elif SHARED_MEMORY.is_dir():
+            self._cover_shared_memory()
+        self._share(scratch_home(), flags=0)  # without the view itself, which lies in it
+        for cache in places.caches:
+            self._share(cache)
+
+    def _cover(self, path: Path) -> None:
         """Make `path` and all below it appear in the view, with no way to change the original."""
-        if path in KERNEL:
-            return self.share(path)
         below = [point for point in self._mounts if path in point.parents]
-        is_read_only = self._mounts.get(path, ("", False))[1]
-        if is_read_only or path in SOCKETS or not path.is_dir():
+        nearest = [point for point in below if not any(other in point.parents for other in below)]
+        if path in KERNEL:
+            self._share(path)
+            return
+        if self._mounts.get(path) or not path.is_dir():
             self._show(path)
-        elif any(path in folder.parents and folder.is_dir() for folder in SOCKETS[1:]):
-            return self._cover_each(path)
         elif not self._overlay(path, self._scratch):
             if below and os.access(path, os.R_OK | os.X_OK):  # only root may overlay a folder that has mounts
-                return self._cover_each(path)
+                self._cover_each(path)
+                return
             self._show(path)
-        for point in (
-            *below,
-            *(folder for folder in SOCKETS if folder.parent == path and folder not in below),
-        ):
-            is_nearest = not any(other in point.parents for other in below)
-            is_service = path in SOCKETS and not point.is_relative_to("/run/media")
-            if is_nearest and not is_service and os.access(point, os.F_OK):
-                self.cover(point)
-        return None
+        for point in nearest:
+            if os.access(point, os.F_OK):
+                self._cover(point)
 
-    def share(self, path: Path, flags: int = MS_REC) -> None:
+    def _share(self, path: Path, flags: int = MS_REC) -> None:
         self._bind(path, self._inside(path), flags)
 
-    def cover_shared_memory(self) -> None:
+    def _cover_shared_memory(self) -> None:
         """Loaders pass their batches through it, so its layer must be in memory too."""
         memory = self._scratch / "memory"
         memory.mkdir()
@@ -169,7 +179,8 @@ class _View:
                     inside.symlink_to(path.readlink())
                 elif path.is_dir():
                     inside.mkdir()
-                    self.cover(path)
+                    if path != scratch_home():
+                        self._cover(path)
                 elif path.is_file() and os.access(path, os.R_OK) and path.stat().st_size <= LARGEST_COPY:
                     shutil.copy2(path, inside)
                 else:
@@ -195,7 +206,7 @@ class _View:
         return False
 
     def _show(self, path: Path) -> None:
-        self.share(path)
+        self._share(path)
         attributes = struct.pack("4Q", MOUNT_ATTR_RDONLY, 0, 0, 0)
         inside = self._inside(path)
         call("syscall", SYS_MOUNT_SETATTR, AT_FDCWD, inside, AT_RECURSIVE, attributes, len(attributes))

@@ -46,10 +46,10 @@ def _wrap(patches: list[Patch], _: object = None) -> None:
     for patch in patches:
         try:
             owner, name, original = wrapt.resolve_path(sys.modules[patch.module], patch.name)
-        except AttributeError:  # not in this version, or on this system
+            setattr(owner, name, wrapped := _Wrapped(original, partial(_call, patch.wrapper)))
+        except (AttributeError, TypeError):  # not in this version or on this system, or of a sealed class
             continue
-        replaced[id(original)] = _Wrapped(original, partial(_call, patch.wrapper))
-        setattr(owner, name, replaced[id(original)])
+        replaced[id(original)] = wrapped
     for module in list(sys.modules.values()):  # `from library import function` has kept the original
         if issubclass(type(module), ModuleType):
             names = object.__getattribute__(module, "__dict__")  # without waking a lazy module

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from optadvisor.isolation.scratch import scratch_home
+from optadvisor.isolation.scratch import make_for_now, scratch_home
 
 
 @dataclass(frozen=True)
@@ -14,9 +14,11 @@ class Places:
     project: tuple[Path, ...]  # the working folder and the script's
     named: tuple[Path, ...]  # existing folders that hold, or will hold, what the arguments name
     caches: tuple[Path, ...]  # writes here are real
+    hub: Path  # the usual cache of Hugging Face's models
 
 
 def find_places(script: Path | None, arguments: Sequence[str]) -> Places:
+    """Call it while a `Scratch` is held."""
     project = (Path.cwd(), *([script.resolve().parent] if script else []))
     named = []
     for argument in arguments:
@@ -24,7 +26,9 @@ def find_places(script: Path | None, arguments: Sequence[str]) -> Places:
             path = Path(argument.rpartition("=")[2]).expanduser().resolve()
             named.append(next(folder for folder in (path, *path.parents) if folder.is_dir()))
     caches = [cache for cache in _caches() if not any(is_within(folder, [cache]) for folder in project)]
-    return Places(tuple(dict.fromkeys(project)), tuple(dict.fromkeys(named)), tuple(caches))
+    return Places(
+        tuple(dict.fromkeys(project)), tuple(dict.fromkeys(named)), tuple(caches), _hugging_face("hub")
+    )
 
 
 def is_within(path: Path, folders: Iterable[Path]) -> bool:
@@ -35,28 +39,39 @@ def downloads_folder() -> Path:
     return scratch_home() / "downloads"
 
 
-def _caches() -> list[Path]:
-    def setting(name: str, default: Path) -> Path:
-        return Path(os.environ.get(name) or default).expanduser()
+def _setting(name: str, default: Path) -> Path:
+    return Path(os.environ.get(name) or default).expanduser().resolve()
 
-    root = setting("XDG_CACHE_HOME", Path.home() / ".cache")
-    hugging_face = setting("HF_HOME", root / "huggingface")  # not all of it: it also holds the user's token
+
+def user_home() -> Path:
+    try:
+        return Path.home()
+    except RuntimeError:  # a container's user may have none
+        return scratch_home()
+
+
+def _cache_root() -> Path:
+    return _setting("XDG_CACHE_HOME", user_home() / ".cache")
+
+
+def _hugging_face(part: str) -> Path:
+    """Not the whole of its folder, which also holds the user's token."""
+    return _setting(f"HF_{part.upper()}_CACHE", _setting("HF_HOME", _cache_root() / "huggingface") / part)
+
+
+def _caches() -> list[Path]:
+    # The compiler's default lies in the temporary folder, which is thrown away.
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(scratch_home() / "compiled"))
     wanted = [
         downloads_folder(),
-        # Its default lies in the temporary folder, which is thrown away.
-        Path(os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(scratch_home() / "compiled"))),
-        setting("TORCH_HOME", root / "torch") / "hub",
-        *(
-            setting(f"HF_{part.upper()}_CACHE", hugging_face / part)
-            for part in ("hub", "datasets", "xet", "assets", "modules")
-        ),
+        *map(_hugging_face, ("hub", "datasets", "xet", "assets", "modules")),
+        (_setting("TORCH_HOME", _cache_root() / "torch") / "hub").resolve(),
+        _setting("TORCH_EXTENSIONS_DIR", _cache_root() / "torch_extensions"),
+        _setting("TORCHINDUCTOR_CACHE_DIR", scratch_home()),
+        _setting("TRITON_CACHE_DIR", user_home() / ".triton" / "cache"),
+        _setting("CUDA_CACHE_PATH", user_home() / ".nv" / "ComputeCache"),
     ]
     for folder in wanted:
         with suppress(OSError):  # then the library could not write there either
-            folder.mkdir(parents=True, exist_ok=True)
-    if_there = [
-        setting("TRITON_CACHE_DIR", Path.home() / ".triton" / "cache"),
-        setting("CUDA_CACHE_PATH", Path.home() / ".nv" / "ComputeCache"),
-        setting("TORCH_EXTENSIONS_DIR", root / "torch_extensions"),
-    ]
-    return [folder.resolve() for folder in (*wanted, *if_there) if os.access(folder, os.W_OK)]
+            make_for_now(folder)
+    return [folder for folder in wanted if os.access(folder, os.W_OK)]

@@ -18,7 +18,7 @@ WORD = re.compile(r"""(?<![^\s=<>])(?:"[^"$`]*"|'[^']*'|[^\s"'=<>|&;()$`]+)""")
 LARGEST_COPY = 2**28  # bytes; a larger file that a command names is more likely read than written
 INSTALLED = [Path(name) for name in ("/usr", "/bin", "/sbin", "/lib", "/etc", sys.prefix, sys.base_prefix)]
 ONLY_READS = re.compile(
-    r"(git (rev-parse|describe|log|diff|show)|nvidia-smi|nvcc --version|hostname|uname|cls|clear)\b[^<>|&;`$]*"
+    r"(git (rev-parse|describe|log|diff|show|status)|nvidia-smi|nvcc --version|hostname|uname|cls|clear)\b[^<>|&;`$]*"
 )
 
 
@@ -41,6 +41,11 @@ class Programs:
         folder = os.fsdecode(options.get("cwd") or ".")
         if options.get("cwd"):
             options["cwd"] = self._redirector.place(folder, "enter")
+        if re.search(r"\bgit\b", words[0]):  # which refreshes its index even when it is only asked something
+            for parent in (here := Path(folder).absolute(), *here.parents):
+                if (parent / ".git" / "index").is_file():
+                    for name in ("index", "HEAD"):  # and which refuses a HEAD that is a link
+                        self._redirector.place(str(parent / ".git" / name), "change")
         if is_line:
             return original(self._line(words[0], folder), *arguments[1:], **options)
         is_shell = Path(words[0]).name in ("sh", "bash", "zsh")
@@ -61,8 +66,11 @@ class Programs:
         with suppress(OSError, ValueError):  # not a path
             path = Path(folder, name)
             if path.is_absolute():
+                is_program = (
+                    path.is_file() and path.parent.name == "bin"
+                )  # it may look for its files beside itself
                 is_installed = is_within(path, INSTALLED) and not is_within(path, self._project)
-                if is_installed or len(path.parts) < 3 or not Path(*path.parts[:2]).is_dir():
+                if is_installed or is_program or len(path.parts) < 3 or not Path(*path.parts[:2]).is_dir():
                     return word
             is_large = path.is_file() and path.stat().st_size > LARGEST_COPY
             place = self._redirector.place(str(path), "enter" if is_large else "change")

@@ -49,11 +49,15 @@ USES: dict[tuple[str, str], list[tuple[int, str, Use]]] = {
     ("torch.jit", "RecursiveScriptModule.save"): [(0, "f", "replace")],
     ("safetensors", "serialize_file"): [(1, "filename", "replace")],
     ("safetensors", "safe_open"): [(0, "filename", "read")],
-    ("transformers.tokenization_utils_tokenizers", "TokenizersBackend._save_pretrained"): [
-        (0, "save_directory", "enter")
-    ],
+    ("tokenizers", "Tokenizer.save"): [(0, "path", "replace")],
+    ("tokenizers", "Tokenizer.from_file"): [(0, "path", "read")],
     ("pyarrow.parquet.core", "ParquetWriter.__init__"): [(0, "where", "replace")],
     ("pyarrow.parquet.core", "read_table"): [(0, "source", "read")],
+    ("pandas.io.parquet", "to_parquet"): [(1, "path", "replace")],
+    ("pandas.io.parquet", "read_parquet"): [(0, "path", "read")],
+    ("pyarrow.feather", "write_feather"): [(1, "dest", "replace")],
+    **{("polars", f"DataFrame.write_{kind}"): [(0, "file", "replace")] for kind in ("csv", "parquet", "ipc")},
+    **{("polars", f"read_{kind}"): [(0, "source", "read")] for kind in ("csv", "parquet", "ipc")},
     ("pyarrow", "memory_map"): [(0, "path", "read")],
     ("cv2", "imwrite"): [(0, "filename", "replace")],
     ("cv2", "imread"): [(0, "filename", "read")],

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
+WRITE_REMEDY = "Have it write to a new file in its working folder, or turn that output off."
 _refused: list[str] = []
 _denials: list[str] = []
 
@@ -33,18 +34,14 @@ def explain(error: BaseException | None) -> str | None:
         return _refused[0]
     for cause in reversed(list(_chain(error))):
         frames = reversed(list(traceback.walk_tb(cause.__traceback__)))
-        if isinstance(cause, Undivertible):  # in a child of this process
+        if isinstance(cause, Undivertible | Unsent):
             return str(cause)
-        if isinstance(cause, Unsent):
-            return str(cause)
-        if any(denial in str(cause) for denial in _denials):
-            path = getattr(cause, "filename", None)
+        path = getattr(cause, "filename", None)
+        is_unreadable = isinstance(path, str) and os.path.lexists(path) and not os.access(path, os.R_OK)
+        if any(denial in str(cause) for denial in _denials) and not is_unreadable:
             what = f"write to {path}" if path else f"write ({str(cause).strip().splitlines()[-1]})"
             return _sentence(what, frames, WRITE_REMEDY)
     return None
-
-
-WRITE_REMEDY = "Have it write to a new file in its working folder, or turn that output off."
 
 
 class Unsent(Exception):  # not an OSError, which clients retry for minutes
@@ -59,6 +56,7 @@ def is_users(filename: str) -> bool:
     parts = Path(filename).parts
     return not (
         filename.startswith(("<", sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep))
+        or filename.endswith((".pyx", ".pxi"))
         or "site-packages" in parts
         or "dist-packages" in parts
     )

@@ -25,7 +25,7 @@ def scratch_home() -> Path:
     return temporary / f"optadvisor-{user}"
 
 
-def made_scratch_home() -> Path:
+def _made_scratch_home() -> Path:
     home = scratch_home()
     home.mkdir(mode=0o700, exist_ok=True)
     if home.is_symlink() or (sys.platform != "win32" and home.stat().st_uid != os.geteuid()):
@@ -40,12 +40,13 @@ class Scratch:
 
     def __enter__(self) -> Self:
         try:
-            home = made_scratch_home()
+            home = _made_scratch_home()
             _sweep(home)
             self.path, self._owner = home / f"{secrets.token_hex(4)}.layer", os.getpid()
             self._lock = _lock_of(self.path)
             self._lock.acquire(timeout=10)
-            self.path.mkdir()
+            with FileLock(home / "lock"):
+                self.path.mkdir()
         except OSError as error:
             raise AdvisorError(
                 f"Cannot keep a probe's files in {scratch_home()}: {error.strerror}. Set TMPDIR to another folder."
@@ -55,6 +56,24 @@ class Scratch:
     def __exit__(self, *_: object) -> None:
         if os.getpid() == self._owner:  # a forked child may unwind through its parent's `with`
             _remove(self.path, self._lock)
+            _remove_unused_folders(self.path.parent)
+
+
+def make_for_now(folder: Path) -> None:
+    """Make a folder outside the scratch. If it stays empty, it goes with the last layer."""
+    if missing := [str(path) for path in (folder, *folder.parents) if not path.exists()]:
+        with (scratch_home() / "made").open("ab") as made:
+            made.write(b"".join(os.fsencode(path) + b"\0" for path in missing))
+        folder.mkdir(parents=True, exist_ok=True)
+
+
+def _remove_unused_folders(home: Path) -> None:
+    with suppress(OSError), FileLock(home / "lock"):
+        if not any(home.glob("*.layer")):
+            for folder in sorted((home / "made").read_bytes().split(b"\0"), reverse=True):
+                with suppress(OSError):
+                    Path(os.fsdecode(folder)).rmdir()
+            (home / "made").unlink()
 
 
 def _lock_of(folder: Path) -> FileLock:

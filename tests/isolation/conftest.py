@@ -11,7 +11,7 @@ import pytest
 
 # Runs the script as start-up, and then its `trial` twice, each time in a layer of its own.
 DRIVER = """
-import os, runpy, sys, traceback
+import os, sys, traceback
 from pathlib import Path
 from optadvisor import isolation
 
@@ -32,7 +32,9 @@ def in_a_layer(work):
 def start():
     if MEANS[os.environ["OPTADVISOR_ISOLATION"]] not in isolation.describe():
         return 77
-    trial = runpy.run_path(str(script), run_name="__main__").get("trial")
+    names = {"__name__": "__main__", "__file__": str(isolation.name_inside(script))}
+    exec(compile(script.read_text(), script, "exec"), names)
+    trial = names.get("trial")
     sys.stdout.flush()
     return trial and (in_a_layer(trial) or in_a_layer(trial))
 

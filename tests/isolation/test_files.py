@@ -148,13 +148,16 @@ def test_a_write_that_cannot_be_diverted_stops_the_probe_with_the_path_and_the_l
 @pytest.mark.parametrize("machine", ["mirror"], indirect=True)
 def test_the_system_denies_unknown_native_code_what_is_not_diverted(machine):
     script = """
-    import polars
-    polars.DataFrame({"loss": [1]}).write_csv("log.txt")
-    print(open("log.txt").read().split())
-    polars.DataFrame({"loss": [1]}).write_csv(ELSEWHERE / "log.txt")
+    import ctypes
+    def empty(path):
+        if ctypes.CDLL(None, use_errno=True).creat(os.fsencode(path), 0o600) < 0:
+            raise RuntimeError(f"{path}: {os.strerror(ctypes.get_errno())}")
+    for path in ("log.txt", pathlib.Path(__file__).with_name("new.txt"), ELSEWHERE / "log.txt"):
+        empty(path)
+        print(repr(open(path).read()))
     """
     said = machine.run(script, code=1)
-    assert said.startswith("['loss', '1']") and "train.py, line 5" in said and "elsewhere/log.txt" in said
+    assert said.startswith("''\n''\n") and "train.py, line 5" in said and "elsewhere/log.txt" in said
 
 
 @pytest.mark.parametrize("machine", ["unguarded"], indirect=True)
@@ -165,3 +168,11 @@ def test_with_no_guard_a_script_may_start_only_programs_that_read(machine):
     """
     said = machine.run(script, code=1)
     assert "train.py, line 3" in said and "run `rm out/best.pt`" in said
+
+
+@guarded
+def test_caches_are_real_and_those_that_were_not_used_are_not_left_behind(machine):
+    machine.run("", HF_HOME=str(machine.root / "cache" / "hf"))
+    assert not (machine.root / "cache").exists()
+    machine.run("\n    pathlib.Path(os.environ['XDG_CACHE_HOME'], 'torch/hub/weights').write_text('kept')")
+    assert [path.name for path in (machine.root / "cache").rglob("*")] == ["torch", "hub", "weights"]

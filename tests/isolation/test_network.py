@@ -58,6 +58,7 @@ def test_a_download_into_the_project_happens_once_and_does_not_appear_there(mach
 @pytest.mark.parametrize("machine", ["overlay", "mirror"], indirect=True)
 def test_the_hub_is_read_once_and_told_nothing(machine, server):
     script = """
+    os.environ["HF_HOME"] = "mine"
     from huggingface_hub import HfApi, create_repo, hf_hub_download, upload_file
     print(open(hf_hub_download("a/usual", "w.bin")).read())
     print(open(hf_hub_download("a/own", "w.bin", cache_dir="hub")).read())
