@@ -1,5 +1,6 @@
 """Numbers and lists as people read them."""
 
+import math
 from collections.abc import Sequence
 
 
@@ -10,12 +11,48 @@ def duration(seconds: float) -> str:
     return f"{max(seconds, 1):.0f} s"
 
 
+def size(count: float) -> str:
+    """Bytes, in the decimal units that `--memory` takes."""
+    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if count >= pair[1]), ("kB", 1e3))
+    return f"{float(f'{count / scale:.3g}'):g} {unit}"
+
+
 def rate(value: float) -> str:
     """A learning rate or a decay at two digits: 8e-3, 2.5e-4, 0.3."""
     if value == 0 or 0.01 <= abs(value) < 1000:
         return f"{float(f'{value:.2g}'):g}"
     mantissa, exponent = f"{value:.1e}".split("e")
     return f"{mantissa.removesuffix('.0')}e{int(exponent)}"
+
+
+def figure(value: float, digits: int) -> str:
+    """A score at so many significant digits, with its trailing zeros: 0.410, 31,000, 2.7e-8."""
+    rounded = f"{value:.{digits - 1}e}"
+    if not (value and math.isfinite(value)):
+        return f"{value + 0:g}"
+    mantissa, exponent = rounded.split("e")
+    if not -5 < int(exponent) < 7:
+        return f"{mantissa}e{int(exponent)}"
+    return f"{float(rounded):,.{max(digits - 1 - int(exponent), 0)}f}"
+
+
+def percent(share: float) -> str:
+    """Whole per cents, or two digits of a small one: 45%, 0.5%."""
+    return f"{share:.0%}" if share >= 0.095 else f"{float(f'{100 * share:.2g}'):g}%"
+
+
+def chance(probability: float) -> str:
+    """Never 0% or 100%, which no forecast can claim."""
+    return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def sentence(clause: str) -> str:
+    """With a capital and a full stop. `str.capitalize` would lower the capitals of names."""
+    return f"{clause[:1].upper()}{clause[1:].removesuffix('.')}."
 
 
 def listed(items: Sequence[str], last: str = "and") -> str:

@@ -9,6 +9,8 @@ from optadvisor.cli.options import Force, Json
 from optadvisor.errors import InputError
 from optadvisor.files import strict_json
 
+OPTION_HELP = "best (the default), smallest-change or fastest."
+
 
 def export(
     output: Annotated[
@@ -18,6 +20,7 @@ def export(
     optimizer: Annotated[
         str | None, typer.Option(metavar="ID", help="Any candidate that was measured.")
     ] = None,
+    option: Annotated[str | None, typer.Option(metavar="ID", help=OPTION_HELP)] = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
@@ -29,7 +32,7 @@ def export(
     if advice is None:
         remedy = stored.file.error or f"Finish it with `optadvisor recommend --resume {stored.id}`."
         raise InputError(f"Run {stored.id} has no result: its status is {stored.status}. {remedy}")
-    advice.export(output, optimizer=optimizer, force=force)
+    advice.export(output, optimizer=optimizer, option=option, force=force)
     print(
         strict_json({"run": stored.id, "path": output})
         if as_json

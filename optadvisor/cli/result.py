@@ -1,20 +1,23 @@
 """Printing a result: styled and fitted to a terminal, or as plain text."""
 
 import sys
+from itertools import cycle
 
-from rich.console import Console
-from rich.table import Table
+from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from optadvisor.report.advice import Advice
-from optadvisor.report.page import NOT_COMPARABLE, is_starred, leader_settings, plots
-from optadvisor.report.summary import plain_text, rows, sections
-from optadvisor.terminal.plot import loss_plot
-from optadvisor.terminal.table import fitted_table
-from optadvisor.terminal.text import bullets, plain
+from optadvisor.report.commands import next_steps
+from optadvisor.report.picture import Picture, forecast_picture
+from optadvisor.report.plots import Plot, plots
+from optadvisor.report.summary import paragraphs, plain_text, sections, step_cells
+from optadvisor.terminal.forecast import Axis, BarLine
+from optadvisor.terminal.plot import COLOURS, loss_plot
+from optadvisor.terminal.table import evidence_parts
+from optadvisor.terminal.text import bullets, headed, plain
 
 WIDEST = 110
-MOST_CURVES = 5  # and the baseline's
+MOST_CURVES = 6
 VERDICT_STYLES = {"switch": "bold green", "keep": "bold", "unmeasured": "bold yellow"}
 
 
@@ -26,27 +29,31 @@ def print_advice(advice: Advice) -> None:
     console.width = min(console.width, WIDEST)
     console.print(plain(advice.headline), style=VERDICT_STYLES[advice.verdict])
     console.print(plain(advice.confidence))
-    if leader := leader_settings(advice):
-        console.print(Text.assemble(("Unconfirmed leader: ", "bold yellow"), plain(leader), "."))
-    if rows(advice):
-        console.print()
-        _print_table(advice, console)
+    for paragraph in paragraphs(advice):
+        console.print(f"\n{plain(paragraph)}")
+    if picture := forecast_picture(advice):
+        console.print("", _bars(picture))
+    console.print()
+    steps = [step_cells(step) for step in next_steps(advice)]
+    for purpose, command in steps:  # never broken into lines, so that it can be copied
+        console.print(Text.assemble(f"{purpose} ", (command, "cyan")), soft_wrap=True)
+    parts = evidence_parts(advice, {})
     if curves := plots(advice).get("curves"):
-        lines = [line for line in curves.lines if (line.colour or 0) < MOST_CURVES]
-        losses = {line.label: [loss for _, loss in line.points] for line in lines}
-        steps = {line.label: [step for step, _ in line.points] for line in lines}
-        console.print(Text.assemble((f"\n{curves.title}", "bold")))
-        console.print(loss_plot(losses, console.width, 11, steps=steps))
-    for heading, sentences in sections(advice).items():
-        console.print(Text(f"\n{heading}", style="bold"), bullets(sentences), sep="")
+        parts[f"{curves.title}: {curves.caption}"] = _curves(curves, console.width)
+    parts |= {heading: bullets(sentences) for heading, sentences in sections(advice).items()}
+    console.print("", headed(parts))
 
 
-def _print_table(advice: Advice, console: Console) -> None:
-    names, *body = fitted_table(advice, console.width)
-    table = Table(*names, box=None, pad_edge=False, header_style="dim")
-    stars = [is_starred(row, advice) for row in rows(advice)]
-    for place, (cells, starred) in enumerate(zip(body, stars, strict=True)):
-        table.add_row(*cells, style="bold" if place == 0 else "dim" if starred else None)
-    console.print(table)
-    if any(stars):
-        console.print(f"* {NOT_COMPARABLE}", style="dim")
+def _bars(picture: Picture) -> Group:
+    lines = [
+        BarLine(picture, bar, colour if bar.offer else "default")
+        for bar, colour in zip(picture.bars, cycle(COLOURS))
+    ]
+    return Group(*lines, Axis(picture), Text(picture.caption, "dim"))
+
+
+def _curves(plot: Plot, width: int) -> RenderableType:
+    lines = [*plot.lines[:-1][: MOST_CURVES - 1], plot.lines[-1]]  # the baseline is last
+    losses = {plain(line.label): [loss for _, loss in line.points] for line in lines}
+    steps = {plain(line.label): [step for step, _ in line.points] for line in lines}
+    return loss_plot(losses, width, 9, steps=steps)

@@ -5,10 +5,11 @@ from pathlib import Path
 from optadvisor.errors import InputError
 from optadvisor.files import check_writable, strict_json, write_atomically
 from optadvisor.report.answer import Answer
+from optadvisor.report.options import offer_of
 from optadvisor.report.page import report_html
 from optadvisor.report.python import python_module
 from optadvisor.targets.source import Source
-from optadvisor.verdict.recommendation import chosen
+from optadvisor.verdict.recommendation import chosen, option_of
 
 SUFFIXES = (".py", ".json", ".html")
 
@@ -18,21 +19,35 @@ def check_destination(path: Path, source: Source, *, force: bool) -> None:
         raise InputError(f"Cannot export to {path}: the name must end in .py, .json or .html.")
     check_writable(path, force=force)
     if path.resolve() == source.path:
-        raise InputError(f"{path} is the model file itself. Choose another name for the export.")
+        raise InputError(f"{path} is the file that was raced. Choose another name for the export.")
 
 
-def export_text(advice: Answer, suffix: str, optimizer: str | None = None) -> str:
-    recommendation = chosen(advice, optimizer)
+def export_text(advice: Answer, suffix: str, optimizer: str | None = None, option: str | None = None) -> str:
+    """For the recommendation, for another of the options, or for any measured optimizer's best settings."""
+    if option is None:
+        recommendation, steps = chosen(advice, optimizer), advice.steps
+    elif optimizer is None:
+        offer = offer_of(option_of(advice, option), advice)
+        recommendation, steps = offer.option.recommendation, offer.steps
+    else:
+        raise InputError("Give an option or an optimizer, not both.")
     if suffix.lower() == ".py":
-        return python_module(advice, recommendation)
+        return python_module(advice.model_copy(update={"steps": steps}), recommendation)
     if suffix.lower() == ".json":
         verdict = advice.verdict if recommendation == advice.recommendation else None
-        content = {"schema": 1, "steps": advice.steps, "verdict": verdict, "recommendation": recommendation}
+        content = {"schema": 1, "steps": steps, "verdict": verdict, "recommendation": recommendation}
         return strict_json(content) + "\n"
     return report_html(advice)
 
 
-def export_file(advice: Answer, path: Path, *, optimizer: str | None = None, force: bool = False) -> None:
+def export_file(
+    advice: Answer,
+    path: Path,
+    *,
+    optimizer: str | None = None,
+    option: str | None = None,
+    force: bool = False,
+) -> None:
     path = path.expanduser()
     check_destination(path, advice.request.source, force=force)
-    write_atomically(path, export_text(advice, path.suffix, optimizer))
+    write_atomically(path, export_text(advice, path.suffix, optimizer, option))

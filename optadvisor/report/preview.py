@@ -1,16 +1,20 @@
 """What can be said before a race: what was understood, who would run, and for how long."""
 
+import math
 from dataclasses import dataclass
 
-from optadvisor.forecast.lineup import line_up
+from optadvisor.report.budgets import BUDGET_MEANING, budget_line
 from optadvisor.request import Budget, Request
-from optadvisor.search.plan import least_budget, make_plan, seconds_a_run
-from optadvisor.search.prober import Purse
+from optadvisor.search.outlook import outlook
 from optadvisor.targets.profile import HELD_OUT_KINDS, ROLES, Profile
-from optadvisor.wording import duration, rate
+from optadvisor.targets.source import Source
+from optadvisor.verdict.result import Prospect
+from optadvisor.verdict.validity import standing_doubt
+from optadvisor.wording import rate
 
 START_UP_SECONDS = 3
 NAMES_SHOWN = 3
+SMALL_BUDGET = Budget(runs=0.3)  # the first of those that `check` lists
 
 
 @dataclass(frozen=True)
@@ -19,20 +23,19 @@ class Preview:
     skipped: dict[str, str]
     seconds: float  # expected
     problem: str | None  # why the verdict would be "unmeasured"
+    budgets: tuple[Prospect, ...] = ()  # the one that was asked for, and larger ones
 
 
 def preview(request: Request, profile: Profile, workers: int) -> Preview:
     """`profile.steps` must be known."""
-    lineup = line_up(request, profile)
-    purse = Purse.of(request.budget, profile, workers)
-    plan = make_plan(purse, lineup)
+    ahead = outlook(request, profile, workers)
     loading = START_UP_SECONDS + profile.timing.load_seconds
-    if plan is None:
-        return Preview(
-            lineup.first, lineup.skipped, loading, f"This budget is too small. {least_budget(profile)}"
-        )
+    if ahead.asked is None:
+        problem = "This budget buys no trial run, so the answer would be a guess."
+        return Preview(ahead.entrants, ahead.skipped, loading, problem, ahead.larger)
+    seconds = min(loading + ahead.asked.seconds, request.budget.seconds or math.inf)
     return Preview(
-        plan.entrants, lineup.skipped, min(loading + plan.runs * seconds_a_run(purse), purse.seconds), None
+        ahead.entrants, ahead.skipped, seconds, standing_doubt(profile), (ahead.asked, *ahead.larger)
     )
 
 
@@ -61,13 +64,11 @@ def understood(profile: Profile, workers: int) -> dict[str, list[str]]:
         "Baseline": [_baseline(profile)],
         "Step time": [f"{1000 * profile.timing.step_seconds:,.1f} ms for the forward and backward passes"],
     }
-    if profile.steps:
-        a_run = seconds_a_run(Purse.of(Budget(runs=3), profile, workers))
-        facts["Budget"] = [
-            least_budget(profile),
-            ", ".join(f"{runs}x takes about {duration(START_UP_SECONDS + runs * a_run)}" for runs in (3, 10))
-            + ".",
-        ]
+    if doubt := standing_doubt(profile):
+        facts["Problem"] = [doubt]
+    elif profile.steps:
+        request = Request(source=Source(target=""), budget=SMALL_BUDGET)
+        facts["Budget"] = [BUDGET_MEANING, *map(budget_line, preview(request, profile, workers).budgets)]
     return facts
 
 

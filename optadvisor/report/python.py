@@ -8,8 +8,9 @@ from typing import Any
 from optadvisor.catalog.cards import Card
 from optadvisor.report.answer import Answer
 from optadvisor.report.embedding import Import, embedded, import_lines
+from optadvisor.report.options import standing
 from optadvisor.report.script_edits import script_edits
-from optadvisor.report.settings import describe, loop_sentences
+from optadvisor.report.settings import describe, fine_print, loop_sentences
 from optadvisor.trials import recipe
 from optadvisor.verdict.result import Recommendation
 from optadvisor.wording import rate
@@ -66,11 +67,11 @@ def python_module(advice: Answer, recommendation: Recommendation) -> str:
 
 
 def _header(advice: Answer, recommendation: Recommendation) -> str:
-    lines = [f"{describe(recommendation)}.", f"From run {advice.run} on {advice.request.source.name!r}."]
-    if recommendation == advice.recommendation:
-        lines.append(f"Verdict: {advice.verdict}. {advice.confidence}")
-    else:
-        lines.append(f"For {advice.steps:,} steps. Chosen by name, and not confirmed against the baseline.")
+    lines = [
+        f"{describe(recommendation, advice.profile)}.",
+        f"From run {advice.run} on {advice.request.source.name!r}.",
+    ]
+    lines += [standing(advice, recommendation), *filter(None, [fine_print(recommendation, advice.profile)])]
     if probed := recommendation.probed:
         lines.append(
             f"Probed for {probed.steps:,} steps at lr {rate(probed.lr)} and weight decay {rate(probed.weight_decay)}."

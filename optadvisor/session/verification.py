@@ -3,13 +3,14 @@
 from optadvisor.errors import InputError
 from optadvisor.forecast.lineup import baseline_settings
 from optadvisor.report.advice import Advice
+from optadvisor.report.commands import VERIFYING_SEEDS
 from optadvisor.session.events import Verifying
 from optadvisor.store.run import StoredRun
 from optadvisor.trials.values import Settings
 from optadvisor.verdict.recommendation import option_of, recommendation_of
 from optadvisor.verdict.result import Option
 
-SEEDS, MOST_SEEDS = 2, 100
+MOST_SEEDS = 100
 
 
 def plan_verification(run: StoredRun, option: str = "best", seeds: int | None = None) -> Verifying:
@@ -24,7 +25,7 @@ def plan_verification(run: StoredRun, option: str = "best", seeds: int | None = 
         done = [
             seen for record in run.records() if record.lap == len(run.laps) - 1 for seen in record.outcomes
         ]
-    seeds = seeds or SEEDS
+    seeds = seeds or VERIFYING_SEEDS
     runs = max(2 * seeds - len(done), 0)
     baseline = advice.baseline_seconds or advice.steps * advice.profile.timing.step_seconds
     each = ((tried.seconds or baseline) + baseline) / 2

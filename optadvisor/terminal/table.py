@@ -1,30 +1,71 @@
-"""The table of candidates, fitted to a terminal's width."""
+"""The result's tables, fitted to the width that they are given."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
-from optadvisor.report.advice import Advice
-from optadvisor.report.page import is_starred
-from optadvisor.report.summary import headings, rows
+from rich import table as rich
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.text import Text
+
+from optadvisor.report.answer import Answer
+from optadvisor.report.summary import evidence
+from optadvisor.report.tables import Table
+from optadvisor.terminal.text import defined, plain
 
 GAP = 2
-LEAST_NEEDED_FIRST = ("state", "time", "decay", "steps", "robustness", "auc", "behavior", "lr")
+LEAST_NEEDED_FIRST = (
+    "state",
+    "decay",
+    "robustness",
+    "memory",
+    "time",
+    "other",
+    "auc",
+    "behavior",
+    "range",
+    "lr",
+)
 
 
-def fitted_table(advice: Advice, width: int) -> list[list[str]]:
-    """The headings and then the rows, without the columns that `width` has no room for."""
-    table = [headings(advice)]
-    for row in rows(advice):
-        table.append(row.cells | {"optimizer": row.cells["optimizer"] + "*" * is_starred(row, advice)})
-    if _width(table, table[0]) > width:
-        table[0]["robustness"] = "safe lr"
-        for cells in table[1:]:
-            cells["robustness"] = cells["robustness"].replace("decades", "dec")
-    kept = list(table[0])
-    for column in LEAST_NEEDED_FIRST:
-        if _width(table, kept) > width:
-            kept.remove(column)
-    return [[cells[column] for column in kept] for cells in table]
+def fitted(table: Table, width: int) -> Table:
+    """With headings of two lines if one is too wide, and then without the columns that have no room."""
+    if _width(table) > width:
+        folded = {key: "\n".join(name.rsplit(" ", 1)) for key, name in table.headings.items()}
+        table = replace(table, headings=folded)
+    for kind in LEAST_NEEDED_FIRST:
+        for key in reversed(table.headings):
+            if key.split()[0] == kind and _width(table) > width:
+                table = table.with_columns(other for other in table.headings if other != key)
+    return table
 
 
-def _width(table: list[dict[str, str]], columns: Iterable[str]) -> int:
-    return sum(max(len(cells[column]) for cells in table) + GAP for column in columns) - GAP
+def _width(table: Table) -> int:
+    columns = zip(*table.grid, strict=True)
+    return (
+        sum(max(len(line) for cell in column for line in cell.split("\n")) + GAP for column in columns) - GAP
+    )
+
+
+@dataclass(frozen=True)
+class FittedTable:
+    table: Table
+    colours: Mapping[str, str] = field(default_factory=dict)  # of the rows' names
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        names, *body = fitted(self.table, options.max_width).grid
+        columns = (rich.Column(Text(plain(name)), overflow="fold") for name in names)
+        drawn = rich.Table(*columns, box=None, pad_edge=False, header_style="dim")
+        for name, *cells in body:
+            drawn.add_row(
+                Text(plain(name), self.colours.get(name, "")), *(Text(plain(cell)) for cell in cells)
+            )
+        yield drawn
+
+
+def evidence_parts(advice: Answer, colours: Mapping[str, str]) -> dict[str, RenderableType]:
+    """Each table by its title. The terms follow the last of the tables that use them."""
+    parts: dict[str, RenderableType] = {}
+    for tables, terms in evidence(advice):
+        parts |= {table.title: FittedTable(table, colours) for table in tables}
+        parts[tables[-1].title] = Group(parts[tables[-1].title], defined(terms, "dim"))
+    return parts

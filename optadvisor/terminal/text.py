@@ -24,12 +24,14 @@ def bullets(sentences: Iterable[str]) -> Table:
     return labelled((("•", sentence) for sentence in sentences), style="dim", gap=1)
 
 
-def defined(terms: Mapping[str, str]) -> Group:
+def defined(terms: Mapping[str, str], style: str = "") -> Group:
     """A paragraph for each term, which suits a narrow pane better than two columns."""
-    return Group(*(Text.assemble((f"{term}: ", "bold"), meaning) for term, meaning in terms.items()))
+    return Group(
+        *(Text.assemble((f"{term}: ", "bold"), meaning, style=style) for term, meaning in terms.items())
+    )
 
 
 def headed(parts: Mapping[str, RenderableType]) -> Group:
     """Each part under its heading."""
-    lines = [line for heading, part in parts.items() for line in (Text(), Text(heading, "bold"), part)]
+    lines = [line for heading, part in parts.items() for line in (Text(), Text(plain(heading), "bold"), part)]
     return Group(*lines[1:])

@@ -42,6 +42,10 @@ class Walkthrough(App[None]):
     def parting_words(self) -> str:
         return self.visit.parting_words
 
+    @property
+    def then(self) -> tuple[str, ...]:
+        return self.visit.then
+
     def get_default_screen(self) -> Screen[None]:
         return ChooseScreen(self.visit)
 

@@ -10,7 +10,8 @@ from textual.content import Content
 from textual.widgets import Static
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
-from optadvisor.report.page import Plot, around_minimum
+from optadvisor.report.plots import Plot, around_minimum
+from optadvisor.terminal.text import plain
 from optadvisor.tui.frame import Words
 from optadvisor.tui.themes import line_colour
 from optadvisor.wording import rate
@@ -89,8 +90,8 @@ class Chart(Vertical):
         axes.set_xlimits(left, right)
         axes.set_ylimits(bottom, top)
 
-        self.border_title = Content(plot.title + " (log scale)" * (plot.log_y and not plot.is_by_rate))
-        colours = {line.label: line_colour(line.colour) for line in plot.lines}
+        self.border_title = Content(plain(plot.title) + " (log scale)" * (plot.log_y and not plot.is_by_rate))
+        colours = {plain(line.label): line_colour(line.colour) for line in plot.lines}
         keys = (Content.assemble((f"━━{UNBROKEN_SPACE}", colour), label) for label, colour in colours.items())
         self.query_one(".key", Static).update(Content("  ").join(keys))
         self.query_one(Words).say(plot.caption)

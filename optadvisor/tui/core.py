@@ -8,7 +8,9 @@ from optadvisor.execution.devices import parse_devices
 from optadvisor.report.advice import Advice
 from optadvisor.report.preview import Preview, preview, understood
 from optadvisor.request import Priority, Request
+from optadvisor.session.events import Verifying
 from optadvisor.session.runner import Session, local_workers, rank
+from optadvisor.session.verification import plan_verification
 from optadvisor.store.run import StoredRun
 from optadvisor.store.runs import RunSummary, list_runs, open_run
 from optadvisor.targets.source import Source
@@ -46,6 +48,9 @@ class Core:
         stored = open_run(run)
         advice = stored.advice()
         return Outcome(advice, stored.is_finished) if advice else None
+
+    def verification(self, run: str, option: str) -> Verifying:
+        return plan_verification(open_run(run), option)
 
     def rank(self, run: str, priority: Priority) -> Advice:
         return rank(open_run(run), priority)

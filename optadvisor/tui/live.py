@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from optadvisor.events import Event, Progress
 from optadvisor.report.advice import Advice
-from optadvisor.report.page import Line, Plot, curves_plot
+from optadvisor.report.plots import Line, Plot, curves_plot
 from optadvisor.session.events import RunStarted, Standings, TrialAdvanced, TrialEnded
 from optadvisor.trials.values import Trial
 

@@ -1,55 +1,40 @@
-"""The top of the result: what to use, and how sure that is."""
+"""The top of the result: what to do, and how sure that is."""
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from optadvisor.report.advice import Advice
-from optadvisor.report.page import leader_settings
+from optadvisor.report.budgets import budget, larger_budgets
 from optadvisor.tui.frame import Words
-from optadvisor.verdict.result import Candidate
+from optadvisor.wording import duration
 
 
-def _featured(advice: Advice) -> Candidate | None:
-    """The candidate whose settings head the result."""
-    if advice.verdict == "unmeasured":
-        return None
-    if advice.verdict == "keep" and not advice.unconfirmed:
-        return advice.baseline
-    name = advice.unconfirmed or advice.recommendation.optimizer
-    return next((entry for entry in advice.candidates if entry.optimizer == name), None)
-
-
-def _evidence(entry: Candidate | None) -> str:
-    if entry is None or entry.behavior is None:
-        return ""
-    facts = [f"Behaviour: {entry.behavior}"]
-    if entry.auc is not None:
-        facts.append(f"AUC: {entry.auc:.4g}")
-    if entry.robustness is not None:
-        facts.append(f"Safe lr range: {entry.robustness:.1f} decades")
-    return "   ".join(facts)
+def _hint(advice: Advice, is_finished: bool) -> str:
+    if not is_finished:
+        return "Stopped early. This is what was measured so far; press r to resume."
+    if advice.unconfirmed:
+        return (
+            f"Press c to try {advice.profile.candidate(advice.unconfirmed).name} against it on fresh seeds."
+        )
+    if larger := larger_budgets(advice):
+        times = ", ".join(f"{budget(one)} {duration(one.seconds)}" for one in larger)
+        return f"Press m for a surer answer: {times}."
+    return "Press m to give this run more budget." * (advice.verdict == "unmeasured" and not advice.doubt)
 
 
 class Verdict(Vertical):
     def compose(self) -> ComposeResult:
         yield Words(id="headline")
-        yield Words(id="evidence", classes="more")
         yield Words(id="confidence", classes="more")
         yield Words(id="next", classes="more warning")
 
     def show(self, advice: Advice, is_finished: bool) -> None:
-        leader = leader_settings(advice)
-        said = {"headline": advice.headline, "confidence": advice.confidence, "next": ""}
-        if leader:
-            said["headline"] = f"Unconfirmed leader: {leader}."
-            said["confidence"] = f"Until it is confirmed: {advice.headline}"
-            said["next"] = "Press c to race it against the baseline on fresh seeds."
-        elif advice.verdict == "unmeasured":
-            said["next"] = "Press m to give this run more budget."
-        if not is_finished:
-            said["next"] = "Stopped early. This is what was measured so far; press r to resume."
-        for name, text in (said | {"evidence": _evidence(_featured(advice))}).items():
+        said = {
+            "headline": advice.headline,
+            "confidence": advice.confidence,
+            "next": _hint(advice, is_finished),
+        }
+        for name, text in said.items():
             self.query_one(f"#{name}", Words).say(text)
-        kind = "unconfirmed" if leader else advice.verdict
-        self.border_title = f"Verdict: {kind}"
-        self.set_classes(kind)
+        self.border_title = f"Verdict: {advice.verdict}"
+        self.set_classes(advice.verdict)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 class Visit:
     draft: Draft = field(default_factory=Draft)
     parting_words: str = ""  # printed once the terminal is restored
+    then: tuple[str, ...] = ()  # the arguments of a command that is run after that
 
     @cached_property
     def core(self) -> "Core":

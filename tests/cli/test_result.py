@@ -5,7 +5,8 @@ from rich.text import Text
 
 from optadvisor.cli.result import print_advice
 from optadvisor.report.summary import plain_text
-from optadvisor.terminal.table import fitted_table
+from optadvisor.report.tables import probe_tables
+from optadvisor.terminal.table import fitted
 from tests.tui.fakes import stored_advice, unconfirmed, unmeasured
 
 
@@ -25,27 +26,33 @@ def test_a_pipe_gets_plain_text(capsys):
     assert capsys.readouterr().out == plain_text(stored_advice()) + "\n"
 
 
-@pytest.mark.parametrize("name", ["digits", "rosenbrock"])
+@pytest.mark.parametrize("name", ["digits", "released", "rosenbrock"])
 def test_a_terminal_gets_a_table_and_a_plot_within_80_columns(on_terminal, name):
     advice = stored_advice(name)
     shown = on_terminal(advice)
-    assert max(map(len, shown.splitlines())) <= 80
+    assert (
+        max(len(line) for line in shown.splitlines() if advice.run not in line) <= 80
+    )  # commands stay whole
     assert "…" not in shown
     assert " ".join(shown.split()).startswith(advice.headline)
     assert any("\u2800" < mark <= "\u28ff" for mark in shown)
-    (heading,) = [line for line in shown.splitlines() if line.startswith("optimizer ")]
-    assert all(word in heading for word in ("lr", "held-out loss", "AUC", "behaviour", "safe lr"))
+    assert any(
+        all(word in line for word in ("lr", "loss", "AUC", "behaviour")) for line in shown.splitlines()
+    )
+    assert ("●" in shown) == (advice.forecast is not None)
 
 
 def test_the_widest_cells_still_leave_room_for_the_evidence():
     advice = stored_advice("rosenbrock")
     widest = [entry.model_copy(update={"behavior": "start-dependent"}) for entry in advice.candidates]
-    headings, *_ = fitted_table(advice.model_copy(update={"candidates": widest}), 80)
-    assert headings == ["optimizer", "lr", "held-out loss", "AUC", "behaviour", "safe lr"]
+    table = fitted(probe_tables(advice.model_copy(update={"candidates": widest}))[0], 80)
+    assert {"optimizer", "lr", "score", "auc", "behavior"} <= table.headings.keys()
 
 
 def test_every_kind_of_result_prints_and_users_text_stays_text(on_terminal):
-    assert "Unconfirmed leader: SOAP" in on_terminal(unconfirmed(stored_advice()))
-    shown = on_terminal(unmeasured(stored_advice(limits=("Failed: [/red] :smile: [3, 4]",))))
+    assert "Came closest: SOAP" in on_terminal(unconfirmed(stored_advice()))
+    shown = on_terminal(
+        unmeasured(stored_advice()).model_copy(update={"limits": ("Failed: [/red] :smile: [3, 4]",)})
+    )
     assert "Failed: [/red] :smile: [3, 4]" in shown
     assert "Training loss" not in shown

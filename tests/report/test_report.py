@@ -3,7 +3,9 @@ from html.parser import HTMLParser
 
 import pytest
 
-from optadvisor.report.page import Line, curves_plot, plots, report_html
+from optadvisor.report.page import report_html
+from optadvisor.report.plots import Line, curves_plot, plots
+from optadvisor.report.tables import probe_tables
 from tests.tui.fakes import stored_advice, unconfirmed, unmeasured
 
 HOSTILE = "<script>alert(1)</script> & $x_$ {{ 7 * 7 }}"
@@ -24,7 +26,7 @@ class Page(HTMLParser):
         self.text += data
 
 
-@pytest.mark.parametrize(("name", "charts"), [("digits", 2), ("rosenbrock", 3)])
+@pytest.mark.parametrize(("name", "charts"), [("digits", 3), ("released", 2), ("rosenbrock", 3)])
 def test_the_page_holds_the_result_and_needs_no_network(name, charts):
     advice = stored_advice(name)
     page = Page(advice)
@@ -32,6 +34,7 @@ def test_the_page_holds_the_result_and_needs_no_network(name, charts):
     for said in (
         advice.headline,
         advice.confidence,
+        *advice.alternatives,
         *advice.reasons,
         *advice.limits,
         advice.request.command(),
@@ -52,20 +55,23 @@ def test_users_text_stays_text():
 
 
 def test_an_unconfirmed_leader_is_marked_and_an_unmeasured_run_has_no_charts():
-    assert "unconfirmed The leader is SOAP" in Page(unconfirmed(stored_advice())).text
+    assert "Came closest: SOAP" in Page(unconfirmed(stored_advice())).text
     page = Page(unmeasured(stored_advice()))
-    assert "Not measured." in page.text
-    assert not {"svg", "table"} & set(page.tags)
+    assert "Best guess, not proven" in page.text
+    assert "svg" not in page.tags and "AUC" not in page.text
 
 
-def test_shorter_probes_are_marked_and_not_plotted():
-    first, *others, last = stored_advice().candidates
-    confirmed = first.model_copy(update={"probed": first.probed.model_copy(update={"steps": 600})})
+def test_shorter_probes_have_their_own_table_and_are_not_plotted():
+    first, *others, last = stored_advice("released").candidates
+    confirmed = first.model_copy(update={"probed": first.probed.model_copy(update={"steps": 600, "lr": 7})})
     leaders, short = [confirmed, *others], last.model_copy(update={"probe_steps": 25, "finalist": False})
-    advice = stored_advice(candidates=(*leaders, short))
-    for plot in plots(advice).values():
-        assert [line.label for line in plot.lines] == [entry.optimizer for entry in leaders]
-    assert "lamb*" in Page(advice).text
+    advice = stored_advice("released", candidates=(*leaders, short))
+    names = [*(entry.name for entry in leaders), "default AdamW"]
+    assert [line.label for line in plots(advice)["curves"].lines] == names
+    longer, shorter = probe_tables(advice)
+    assert [row.cells["optimizer"] for row in longer.rows] == names
+    assert longer.rows[0].cells["lr"] == "-"  # the first release did not store that probe's rate
+    assert (shorter.title, shorter.grid[1][0]) == ("Measured in 25 steps", "LAMB")
 
 
 def test_the_valley_has_the_runs_own_steepness():

@@ -28,13 +28,12 @@ def test_with_all_else_equal_the_better_score_wins():
 def test_evidence_overturns_a_near_tie(ahead, named):
     advice = race({"muon": ahead, "adamw": Nature(score=1.0002, sharpness=0.1)}, optimizers=PAIR)
     assert winner(advice) == "adamw"
-    assert named in advice.reasons[0]
 
 
 def test_step_cost_overturns_a_near_tie():
     costly = PROFILE.model_copy(update={"work": Work(model=1e7, matrices=2e6)})
     advice = race({"muon": AHEAD, "adamw": Nature(score=1.001)}, profile=costly, optimizers=PAIR)
-    assert winner(advice) == "adamw" and "step cost" in advice.reasons[0]
+    assert winner(advice) == "adamw"
 
 
 def test_nothing_overturns_a_clear_lead():

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from optadvisor.errors import Stopped
 from optadvisor.events import Progress
-from optadvisor.report.advice import Advice
+from optadvisor.report.advice import Advice, tell
 from optadvisor.report.preview import Preview
-from optadvisor.session.events import RunStarted, Standings, TrialAdvanced, TrialEnded
+from optadvisor.session.events import RunStarted, Standings, TrialAdvanced, TrialEnded, Verifying
 from optadvisor.store.runs import RunSummary
 from optadvisor.trials.values import Trial
 from optadvisor.tui.app import Walkthrough
@@ -19,35 +19,52 @@ from optadvisor.tui.draft import Checked
 from optadvisor.tui.screens.guide import GuideScreen
 from optadvisor.tui.screens.plan import PlanScreen
 from optadvisor.tui.screens.result import show
+from optadvisor.verdict.recommendation import chosen, option_of, recommendation_of
+from optadvisor.verdict.result import Forecast, Option, Prospect
 
 SMALL, LARGE = (80, 24), (200, 50)
 PATIENCE = 60  # seconds
+BUDGETS = tuple(
+    Prospect(runs=runs, seconds=4 * runs, margin=margin, gains_found=found)
+    for runs, margin, found in ((10, 0.08, 0.8), (30, 0.05, 0.9), (100, 0.03, 0.96))
+)
 
 
 def stored_advice(name="digits", **changes):
+    """Its sentences are told afresh, except in "released", which is as the first release stored it."""
     text = (Path(__file__).parent / "fixtures" / f"{name}.json").read_text(encoding="utf-8")
-    return Advice.model_validate_json(text).model_copy(update=changes)
+    stored = Advice.model_validate_json(text)
+    return (tell(stored) if stored.forecast else stored).model_copy(update=changes)
 
 
 def unconfirmed(advice, priority="speed"):
     """As if the second candidate had taken the lead."""
     first, second, *others = advice.candidates
-    return advice.model_copy(
-        update={
-            "verdict": "keep",
-            "headline": "Keep the default, AdamW: lr 1e-3, weight decay 0.01, 5% warm-up, linear decay.",
-            "unconfirmed": second.optimizer,
-            "candidates": (second, first, *others),
-            "confirmation": None,
-            "request": advice.request.model_copy(update={"priority": priority}),
-        }
+    default = recommendation_of(advice.baseline.settings, None, advice.profile)
+    forecast = Forecast(
+        **dict(advice.forecast.baseline), baseline=advice.forecast.baseline, chance_better=0.5
     )
+    changes = {
+        "verdict": "keep",
+        "recommendation": default,
+        "forecast": forecast,
+        "options": (Option(id="best", recommendation=default, forecast=forecast, is_baseline=True),),
+        "challenger": Option(
+            id="best", recommendation=chosen(advice, second.optimizer), forecast=second.forecast
+        ),
+        "unconfirmed": second.optimizer,
+        "candidates": (second, first, *others),
+        "confirmation": None,
+        "request": advice.request.model_copy(update={"priority": priority}),
+    }
+    return tell(advice.model_copy(update=changes))
 
 
 def unmeasured(advice):
     baseline = advice.baseline.model_validate({"optimizer": "adamw", "name": "AdamW", "status": "skipped"})
-    nothing = {"candidates": (), "baseline": baseline, "confirmation": None}
-    return advice.model_copy(update={"verdict": "unmeasured", "headline": "Not measured.", **nothing})
+    nothing = {"candidates": (), "baseline": baseline, "confirmation": None, "forecast": None, "options": ()}
+    cause = {"verdict": "unmeasured", "unmeasured": "no-probes", "longest_probe": 0, "prospect": None}
+    return tell(advice.model_copy(update=nothing | cause | {"outlook": BUDGETS}))
 
 
 class FakeCore:
@@ -75,7 +92,9 @@ class FakeCore:
 
     def preview(self, request, checked):
         racing = request.optimizers or ("adamw", "muon", "schedule-free-adamw", "soap", "lamb")
-        return Preview(racing, {"rprop": "it needs full batches"}, 4 * (request.budget.runs or 10), None)
+        return Preview(
+            racing, {"rprop": "it needs full batches"}, 4 * (request.budget.runs or 10), None, BUDGETS
+        )
 
     def open(self, run):
         return run
@@ -108,6 +127,12 @@ class FakeCore:
 
     def confirm(self, run, priority):
         return self._race("confirm", run, priority)
+
+    def verification(self, run, option):
+        return Verifying(option_of(self.advice, option).recommendation, 2, self.advice.steps, 4, 0, 1500)
+
+    def verify(self, run, option):
+        return self._race("verify", run, option)
 
     def _race(self, *call):
         self.calls.append(call)

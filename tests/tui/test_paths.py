@@ -11,6 +11,7 @@ from optadvisor.errors import AdvisorError, InputError
 from optadvisor.request import Budget
 from optadvisor.tui.draft import Checked, Draft, Target
 from optadvisor.tui.screens.check import parse_length
+from optadvisor.tui.screens.export import Choice
 from tests.tui.fakes import (
     LARGE,
     FakeCore,
@@ -59,7 +60,7 @@ async def test_enter_alone_reaches_the_result_and_does_nothing_in_the_race(pilot
     assert [call[0] for call in core.calls] == ["check", "start"]
     assert core.calls[1][1].command() == "optadvisor recommend digits --regime minibatch"
     core.finish.set()
-    await sees(pilot, core.advice.headline, core.advice.confidence, "Behaviour: asymptotic")
+    await sees(pilot, core.advice.headline, core.advice.confidence, "chance better")
     await pilot.press("enter")
     await sees(pilot, core.advice.headline)
     assert not list(folder.iterdir())
@@ -275,7 +276,7 @@ async def test_a_race_that_fails_or_stops_while_loading_goes_back_to_the_plan(pi
 async def test_another_priority_ranks_again_and_its_leader_can_be_confirmed(pilot, core, folder):
     await to_result(pilot)
     await pilot.press("c", "p")
-    await sees(pilot, "Unconfirmed leader: SOAP", "lr 0.015", "Press c")
+    await sees(pilot, "Keep the default", "Came closest: SOAP", "Press c to try SOAP")
     assert core.calls == [("rank", "speed")]
     await pilot.press("c")
     await sees(pilot, "Verdict: switch")
@@ -285,24 +286,64 @@ async def test_another_priority_ranks_again_and_its_leader_can_be_confirmed(pilo
 @walks
 async def test_the_tabs_hold_the_evidence(pilot, core, folder):
     await to_result(pilot)
-    await pilot.press("down")
-    await sees(pilot, "SOAP: The loss falls")
-    for phrase in ("Muon had the best", "best probe of 100 steps", "Lower is better", "A decade is tenfold"):
+    for phrase in ("the best forecast", "80% range", "best probe of", "flat is forgiving"):
         await pilot.press("right")
         await sees(pilot, phrase, core.advice.headline)
-    await pilot.click("#tab-candidates")
-    await sees(pilot, "schedule-free-adamw")
+    await pilot.click("#tab-evidence")
+    await sees(pilot, "80% range")
+    await pilot.press("end")
+    await sees(pilot, "The loss falls from")
+
+
+@walks
+async def test_the_chosen_option_is_what_is_exported_verified_and_trained(pilot, core, folder):
+    (folder / "weights.pt").write_text("mine")
+    smallest = core.advice.options[1].recommendation
+    await to_result(pilot)
+    await pilot.press("down")
+    await sees(pilot, core.advice.alternatives[0])
+    await pilot.press("e", "f", "s")
+    await sees(pilot, "Wrote optimizer.json")
+    assert json.loads((folder / "optimizer.json").read_text())["recommendation"] == smallest.model_dump(
+        mode="json"
+    )
+    await pilot.press("escape", "v")
+    await sees(pilot, "25 min")
+    assert not core.calls
+    await pilot.press("enter")
+    await sees(pilot, "Verdict")
+    assert core.calls == [("verify", RUN, "smallest-change")]
+    await pilot.press("down", "g", "enter", "g")  # Enter alone must not start the real run
+    await sees(pilot, "Train for real")
+    assert pilot.app.then == ()
+    fill(pilot, "weights", "weights.pt")
+    await pilot.press("enter")
+    await sees(pilot, "already exists")
+    fill(pilot, "weights", "new.pt")
+    await pilot.press("enter")
+    assert pilot.app.then == ("train", RUN, "--option", "smallest-change", "-o", "new.pt")
+
+
+@walks
+async def test_a_run_of_the_first_release_shows_and_exports(pilot, core, folder):
+    core.advice = stored_advice("released")
+    await to_result(pilot)
+    await sees(pilot, core.advice.confidence, core.advice.reasons[0])
+    await pilot.press("right")
+    await sees(pilot, "Settings for your 600 steps")
+    await pilot.press("e", "s")
+    await sees(pilot, "Wrote optimizer.py")
 
 
 @walks
 async def test_an_unmeasured_run_can_be_given_more_budget(pilot, core, folder):
     core.advice = unmeasured(core.advice)
     await to_result(pilot)
-    await sees(pilot, "Not measured.", "Press m", core.advice.reasons[0])
+    await sees(pilot, "Best guess, not proven", "Press m")
     assert "Curves" not in screen_text(pilot.app)
     core.advice = stored_advice()
     await pilot.press("m", "x", "enter")
-    await sees(pilot, "is not a budget")
+    await sees(pilot, "is not a budget", "30x 2 min ±5% 90%")
     fill(pilot, "budget", "20x")
     await pilot.press("enter")
     await sees(pilot, "Verdict: switch")
@@ -330,10 +371,10 @@ async def test_exports_are_saved_or_copied_and_replace_only_when_told_to(pilot, 
     await to_result(pilot)
     await pilot.press("e", "x")
     assert pilot.app.clipboard == "optadvisor recommend digits --budget 4x"
-    pilot.app.screen.query_one("#optimizer").value = "soap"
+    pilot.app.screen.query_one("#optimizer").value = Choice("lamb")
     await pilot.press("f", "c")
-    await sees(pilot, '"optimizer": "soap"', "Copied")
-    assert json.loads(pilot.app.clipboard)["recommendation"]["optimizer"] == "soap"
+    await sees(pilot, '"optimizer": "lamb"', "Copied")
+    assert json.loads(pilot.app.clipboard)["recommendation"]["optimizer"] == "lamb"
     await pilot.press("s")
     await sees(pilot, "already exists")
     await pilot.press("enter")

@@ -83,9 +83,9 @@ def test_enter_alone_reaches_a_measured_result_in_a_real_terminal():
     try:
         press_until(b"", b"Batch size")
         press_until(b"\x1b", b"Built-in probes")
-        press_until(b"\r", b"Behaviour: ")
+        press_until(b"\r", b"Verdict: ")
         os.write(ours, b"q")
-        press_until(b"", b"To write the settings")
+        press_until(b"", b"Write the settings")
         assert app.wait(PATIENCE) == 0
     finally:
         app.kill()

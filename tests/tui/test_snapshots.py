@@ -42,9 +42,11 @@ SCREENS = {
     "diagnose": (to_guide, (*TO_UNSTABLE, "end", "enter", *"a.csv", "enter"), "Use this answer"),
     "plan": (to_plan, (), "Expected time"),
     "race": (to_race, (), "12 s left"),
-    "result": (to_result, (), "Muon:"),
-    "unconfirmed-light": (to_result, ("t", "p"), "Unconfirmed leader"),
-    "rosenbrock": (to_result, ("left", "left"), "minimum"),
+    "result": (to_result, ("down",), "Smallest change: keep"),
+    "evidence": (to_result, ("right", "right"), "80% range"),
+    "train": (to_result, ("g",), "Train for real"),
+    "unconfirmed-light": (to_result, ("t", "p"), "Press c"),
+    "rosenbrock": (to_result, ("left",), "minimum"),
     "export": (to_result, ("e",), "import torch"),
 }
 
@@ -53,7 +55,6 @@ SCREENS = {
 @pytest.mark.parametrize("name", SCREENS)
 def test_screen(snap_compare, monkeypatch, folder, name, size):
     monkeypatch.setattr("optadvisor.tui.screens.export.export_text", lambda *_: MODULE)
-    monkeypatch.setattr("optadvisor.report.page.describe", lambda found: f"{found.name}: lr {found.lr}")
     (folder / "experiments").mkdir()
     (folder / "train [2].py").touch()
     swings = (f"{step},{2 * 0.98**step + 1 + 0.5 * math.sin(step / 2):.4f}\n" for step in range(200))

@@ -2,7 +2,7 @@
 
 from os.path import expanduser, isfile, splitext
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rich.syntax import Syntax
 from textual.app import ComposeResult
@@ -13,7 +13,9 @@ from textual.widgets import Input, Label, Select, Static
 
 from optadvisor.report.advice import Advice
 from optadvisor.report.files import export_file, export_text
+from optadvisor.report.options import Offer, offers
 from optadvisor.terminal.text import plain
+from optadvisor.trials.values import Settings
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field, open_screen
 from optadvisor.tui.screens.prompts import ReplaceDialog
 from optadvisor.tui.visit import Visit
@@ -27,21 +29,37 @@ REPORT = """One page that works offline and can be sent to a colleague. It opens
 {advice.headline}
 {advice.confidence}
 
-Then come the candidates, the charts, the reasons and limits, the terms, and how to run it again."""
-RECOMMENDED = ""
+Then come the options, the reasons and limits, the tables and charts, and how to run it again."""
 
 
-def _choices(advice: Advice) -> dict[str, str]:
-    """The recommendation, and then each other candidate's best settings, by optimizer."""
+class Choice(NamedTuple):
+    """Which settings to export. With neither, the recommendation."""
+
+    optimizer: str | None = None
+    option: str | None = None
+
+
+def _choice_of(offer: Offer) -> Choice:
+    return (
+        Choice(offer.option.recommendation.optimizer)
+        if offer.is_runner_up
+        else Choice(option=offer.option.id)
+    )
+
+
+def _choices(advice: Advice) -> dict[Choice, str]:
+    """The recommendation, the other options, and then each other candidate's best settings."""
     best = advice.recommendation
-    choices = {RECOMMENDED: f"{best.name}, lr {rate(best.lr)} (recommended)"}
+    choices = {Choice(): f"{best.name}, lr {rate(best.lr)} (recommended)"}
+    listed: list[Settings] = [best]
+    for offer in offers(advice):
+        if (settings := offer.option.recommendation) != best:
+            choices[_choice_of(offer)] = f"{settings.name}, lr {rate(settings.lr)} ({offer.title.lower()})"
+            listed.append(settings)
+    seen = {(settings.optimizer, settings.lr) for settings in listed}
     for entry in advice.candidates:
-        is_listed = entry == advice.baseline or (
-            advice.verdict == "switch" and entry.optimizer == best.optimizer
-        )
-        if entry.status == "ok" and entry.settings and not is_listed:
-            mark = " (unconfirmed)" * (entry.optimizer == advice.unconfirmed)
-            choices[entry.optimizer] = f"{entry.name}, lr {rate(entry.settings.lr)}{mark}"
+        if entry.status == "ok" and entry.settings and (entry.optimizer, entry.settings.lr) not in seen:
+            choices.setdefault(Choice(entry.optimizer), f"{entry.name}, lr {rate(entry.settings.lr)}")
     return choices
 
 
@@ -60,9 +78,9 @@ class ExportScreen(Page[None]):
         BACK,
     ]
 
-    def __init__(self, visit: Visit, advice: Advice) -> None:
+    def __init__(self, visit: Visit, advice: Advice, offer: Offer | None) -> None:
         super().__init__(visit)
-        self._advice = advice
+        self._advice, self._first = advice, _choice_of(offer) if offer else Choice()
 
     def subject(self) -> str:
         return self._advice.request.source.name
@@ -74,7 +92,7 @@ class ExportScreen(Page[None]):
             yield Label("Format")
             yield Select(formats, allow_blank=False, compact=True, id="format")
             yield Label("Settings", id="settings-label")
-            yield Select(settings, allow_blank=False, compact=True, id="optimizer")
+            yield Select(settings, value=self._first, allow_blank=False, compact=True, id="optimizer")
         yield field("File", "path", FIRST_NAMES[".py"])
         yield VerticalScroll(Static(id="preview"), classes="panel")
         yield Words(id="fault")
@@ -95,8 +113,8 @@ class ExportScreen(Page[None]):
         return str(self.query_one("#format", Select).value)
 
     @property
-    def _optimizer(self) -> str | None:
-        return str(self.query_one("#optimizer", Select).value) or None
+    def _choice(self) -> Choice:
+        return self.query_one("#optimizer", Select).selection or Choice()
 
     def action_format(self) -> None:
         suffixes = list(FORMATS)
@@ -122,14 +140,12 @@ class ExportScreen(Page[None]):
         self.action_save()
 
     def _preview(self) -> None:
-        advice, suffix, optimizer = self._advice, self._suffix, self._optimizer
+        advice, suffix, choice = self._advice, self._suffix, self._choice
         theme = "github-dark" if self.app.current_theme.dark else "default"
         background = self.app.theme_variables["background"] if not self.app.current_theme.ansi else "default"
 
         def highlight(_: object) -> Syntax:
-            text = (
-                REPORT.format(advice=advice) if suffix == ".html" else export_text(advice, suffix, optimizer)
-            )
+            text = REPORT.format(advice=advice) if suffix == ".html" else export_text(advice, suffix, *choice)
             return Syntax(
                 plain(text), LEXERS[suffix], theme=theme, word_wrap=True, background_color=background
             )
@@ -146,18 +162,18 @@ class ExportScreen(Page[None]):
             self._save(path, False)
 
     def _save(self, path: Path, force: bool) -> None:
-        optimizer = self._optimizer
+        choice = self._choice
 
         def saved(_: None) -> None:
             self._report(f"Wrote {path}.")
             self.visit.parting_words = plain(f"Wrote {path} from run {self._advice.run}.")
 
         self._report("Writing…")
-        self.work(lambda _: export_file(self._advice, path, optimizer=optimizer, force=force), saved)
+        self.work(lambda _: export_file(self._advice, path, **choice._asdict(), force=force), saved)
 
     def action_copy(self) -> None:
-        suffix, optimizer = self._suffix, self._optimizer
-        self.work(lambda _: export_text(self._advice, suffix, optimizer), self._copy, group="copy")
+        suffix, choice = self._suffix, self._choice
+        self.work(lambda _: export_text(self._advice, suffix, *choice), self._copy, group="copy")
 
     def action_copy_command(self) -> None:
         self._copy(self.visit.draft.command(self._advice.request))

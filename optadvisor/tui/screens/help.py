@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from optadvisor.report.page import terms
+from optadvisor.report.terms import glossary
 from optadvisor.terminal.text import headed, labelled
 from optadvisor.tui.frame import STEPS, Dialog
 
@@ -19,10 +19,14 @@ KEYS = {
     "q or ctrl+q": "Quit. Runs are stored, and a stopped one can be resumed.",
 }
 VERDICTS = {
-    "switch": "A candidate beat the baseline on fresh seeds, by more than the noise.",
-    "keep": "None did. The baseline is your own set-up, or else AdamW at 1e-3.",
-    "unmeasured": "The budget was too small or nothing learned, so it is the guide's answer.",
-    "unconfirmed": "A leader that has not yet met the baseline on fresh seeds.",
+    "switch": "The forecast gives other settings a high chance of a gain that matters in your full run.",
+    "keep": "Your own set-up, or else AdamW at 1e-3, was compared with the others, and stood.",
+    "unmeasured": "Nothing could be proven. You get your own set-up, or else the best guess.",
+}
+OPTIONS = {
+    "best": "The best result after your number of steps.",
+    "smallest change": "Your own optimizer and schedule, at a better rate and decay.",
+    "fastest": "The best result in the time that your run takes now.",
 }
 
 
@@ -31,7 +35,7 @@ class HelpScreen(Dialog[None]):
     AUTO_FOCUS = "VerticalScroll"
 
     def body(self) -> ComposeResult:
-        parts = {"Keys": KEYS, "Steps": STEPS, "Verdicts": VERDICTS, "Terms": terms()}
+        parts = {"Keys": KEYS, "Steps": STEPS, "Verdicts": VERDICTS, "Options": OPTIONS, "Terms": glossary()}
         tables = {
             heading: labelled(((f"{name:<15}", text) for name, text in entries.items()), style="")
             for heading, entries in parts.items()

@@ -9,15 +9,17 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
 from textual.widgets import Input, Label, Select, SelectionList
 
-from optadvisor.catalog.cards import all_cards, card
+from optadvisor.catalog.cards import all_cards
 from optadvisor.errors import InputError
 from optadvisor.execution.devices import parse_devices
+from optadvisor.report.budgets import budget_table
 from optadvisor.report.preview import Preview
 from optadvisor.request import Budget, Priority, Request
+from optadvisor.terminal.text import plain
 from optadvisor.tui.draft import Checked
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field, priority_menu
 from optadvisor.tui.screens.result import race
-from optadvisor.wording import duration
+from optadvisor.wording import columns, duration
 
 PRIORITIES: dict[Priority, str] = {
     "balanced": "Held-out quality first; all else breaks ties.",
@@ -59,6 +61,7 @@ class PlanScreen(Page[None]):
                 yield Words(id="fault")
                 yield Words("Working out the time…", id="expected", classes="title")
                 yield Words(id="problem", classes="warning")
+                yield Words(id="budgets")
                 yield Words(id="lineup", classes="muted")
 
     def buttons(self) -> ComposeResult:
@@ -109,7 +112,7 @@ class PlanScreen(Page[None]):
         return request
 
     def fail(self, error: Exception) -> None:
-        for name in ("expected", "problem", "lineup"):
+        for name in ("expected", "problem", "budgets", "lineup"):
             self.say(name, "")
         super().fail(error)
 
@@ -138,13 +141,20 @@ class PlanScreen(Page[None]):
         self.work(estimate, lambda found: self._expect(*found))
 
     def _list(self, ticked: tuple[str, ...]) -> None:
-        names = dict.fromkeys((*ticked, *all_cards()))
-        candidates = self.query_one(SelectionList).clear_options()
-        candidates.add_options(
-            (Content.assemble(f"{card(name).name:<22}", (card(name).purpose, "dim")), name, name in ticked)
-            if self.has_class("-wide")
-            else (Content(card(name).name), name, name in ticked)
-            for name in names
+        checked = self.visit.draft.checked
+        assert checked
+        own = (known.id for known in checked.profile.own_candidates)
+        cards = map(checked.profile.candidate, dict.fromkeys((*ticked, *own, *all_cards())))
+        is_wide = self.has_class("-wide")
+        self.query_one(SelectionList).clear_options().add_options(
+            (
+                Content.assemble(
+                    plain(known.name).ljust(22 * is_wide), (plain(known.purpose) * is_wide, "dim")
+                ),
+                known.id,
+                known.id in ticked,
+            )
+            for known in cards
         )
 
     def _expect(self, checked: Checked, preview: Preview) -> None:
@@ -155,8 +165,12 @@ class PlanScreen(Page[None]):
         where = " on this machine alone" * bool(draft.cluster)
         self.say("expected", f"Expected time: about {duration(preview.seconds)}{where}.")
         self.say("problem", preview.problem or "")
-        racing = f"Racing: {', '.join(card(name).name for name in preview.candidates)}."
-        skipped = [f"Skipped: {card(name).name} ({why})." for name, why in preview.skipped.items()]
+        self.say("budgets", columns(budget_table(preview.budgets)) if preview.budgets else "")
+        racing = f"Racing: {', '.join(checked.profile.candidate(name).name for name in preview.candidates)}."
+        skipped = [
+            f"Skipped: {checked.profile.candidate(name).name} ({why})."
+            for name, why in preview.skipped.items()
+        ]
         self.say("lineup", "\n".join([racing] * bool(preview.candidates) + skipped))
 
     def action_start(self) -> None:

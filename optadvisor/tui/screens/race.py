@@ -5,20 +5,20 @@ from collections import deque
 from collections.abc import Callable
 from typing import ClassVar
 
-from rich.table import Table
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container, Horizontal, VerticalScroll
+from textual.content import Content
 from textual.widgets import ProgressBar, Static
 
 from optadvisor.errors import Stopped
 from optadvisor.events import Event
 from optadvisor.report.advice import Advice
-from optadvisor.report.summary import rows
+from optadvisor.report.tables import forecast_table, probe_tables, raced
 from optadvisor.session.runner import Session
-from optadvisor.terminal.table import fitted_table
-from optadvisor.terminal.text import bullets
+from optadvisor.terminal.table import FittedTable
+from optadvisor.terminal.text import bullets, plain
 from optadvisor.tui.chart import Chart
 from optadvisor.tui.core import Outcome
 from optadvisor.tui.frame import BACK, Keys, Page, Words
@@ -100,15 +100,10 @@ class RaceScreen(Page[Outcome]):
             self._rank(live.standings)
 
     def _rank(self, advice: Advice) -> None:
-        board = self.query_one("#leaders Static", Static)
-        names, *body = fitted_table(advice, board.size.width)
-        table = Table(*names, box=None, pad_edge=False, header_style="dim")
-        for place, (row, cells) in enumerate(zip(rows(advice), body, strict=True)):
-            table.add_row(*map(Text, cells), style="dim" if row.candidate.note else "" if place else "bold")
-        board.update(table)
-        dropped = [
-            f"{row.candidate.name}: {row.candidate.note}" for row in rows(advice) if row.candidate.note
-        ]
+        if table := forecast_table(advice) or next(iter(probe_tables(advice)), None):
+            self.query_one("#leaders").border_title = Content(plain(table.title))
+            self.query_one("#leaders Static", Static).update(FittedTable(table))
+        dropped = [f"{one.name}: {one.note}" for one in raced(advice) if one.note]
         self.query_one("#dropped Static", Static).update(
             bullets(dropped) if dropped else Text("None yet.", "dim")
         )

@@ -8,22 +8,32 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Label, Select, Static, Tab, Tabs
 
 from optadvisor.report.advice import Advice
-from optadvisor.report.page import plots, terms
-from optadvisor.report.summary import rows, sections
+from optadvisor.report.commands import next_steps
+from optadvisor.report.explanation import story
+from optadvisor.report.options import Offer, offers
+from optadvisor.report.picture import forecast_picture
+from optadvisor.report.plots import colours, plots
+from optadvisor.report.summary import paragraphs, sections, step_cells
+from optadvisor.report.tables import label, raced
 from optadvisor.request import Budget, Priority
-from optadvisor.terminal.text import bullets, defined, headed, plain
-from optadvisor.tui.candidates import Candidates
+from optadvisor.terminal.table import evidence_parts
+from optadvisor.terminal.text import bullets, headed, labelled, plain
 from optadvisor.tui.chart import Chart
 from optadvisor.tui.core import Outcome
+from optadvisor.tui.forecasts import Forecasts
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button, open_screen, priority_menu
 from optadvisor.tui.screens.export import ExportScreen
-from optadvisor.tui.screens.prompts import BudgetDialog
+from optadvisor.tui.screens.prompts import BudgetDialog, TrainDialog, VerifyDialog
 from optadvisor.tui.screens.race import RaceScreen, Start, resume_hint
+from optadvisor.tui.themes import line_colour
 from optadvisor.tui.verdict import Verdict
 from optadvisor.tui.visit import Visit
+from optadvisor.verdict.recommendation import option_of
+from optadvisor.verdict.result import Option
+from optadvisor.wording import columns
 
 CHARTS = ("curves", "rates", "paths")
-PANES = ("candidates", "why", *CHARTS, "terms")
+PANES = ("forecast", "why", "evidence", *CHARTS)
 
 
 class _Tabs(Tabs, can_focus=False):
@@ -35,18 +45,21 @@ class ResultScreen(Page[None]):
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[Keys] = [
         Binding("e", "export", "Export", id="export", tooltip="Save or copy the settings, or the report."),
+        Binding("v", "verify", "Verify", id="verify", tooltip="Check it at full length, on fresh seeds."),
+        Binding("g", "train", "Train", id="train", tooltip="Leave, and train for real with these settings."),
         Binding("c", "confirm", "Confirm", id="confirm", tooltip="Race the leader on fresh seeds."),
         Binding("r", "resume", "Resume", id="resume", tooltip="Go on from what was measured."),
-        Binding("p", "priority", "Priority", id="priority", tooltip="Rank again, with no new probes."),
+        Binding("p", "priority", "Priority", False, id="priority", tooltip="Rank again, with no new probes."),
         Binding("m", "extend", "More budget", False, id="extend", tooltip="Add probes to this run."),
-        Binding("right", "turn(1)", "Tabs", key_display="←→"),
-        Binding("left", "turn(-1)", show=False),
+        Binding("right", "turn(1)", "Tabs", key_display="←→", priority=True),
+        Binding("left", "turn(-1)", show=False, priority=True),
         BACK,
     ]
 
     def __init__(self, visit: Visit, outcome: Outcome) -> None:
         super().__init__(visit)
         self._outcome, self.advice = outcome, outcome.advice
+        self._chosen: Offer | None = None  # none for the recommendation
 
     def subject(self) -> str:
         return self.advice.request.source.name
@@ -56,53 +69,71 @@ class ResultScreen(Page[None]):
         yield Words(id="fault")
         yield _Tabs(*(Tab(pane.capitalize(), id=f"tab-{pane}") for pane in PANES))
         with Horizontal(id="upper", classes="row"):
-            yield Candidates(id="candidates", classes="pane panel")
+            yield Forecasts(id="forecast", classes="pane panel")
             yield VerticalScroll(Static(), id="why", classes="pane panel")
         with Horizontal(id="lower", classes="row"):
+            yield VerticalScroll(Static(), id="evidence", classes="pane panel")
             for name in CHARTS:
                 yield Chart(id=name, classes="pane")
-            yield VerticalScroll(Static(), id="terms", classes="pane panel")
 
     def buttons(self) -> ComposeResult:
         yield Horizontal(Label("Priority"), priority_menu(self.advice.request.priority), classes="field")
         yield button("More budget", "extend")
         yield button("Resume", "resume", is_main=True)
-        yield button("Confirm", "confirm", is_main=True)
+        yield button("Confirm", "confirm")
+        yield button("Verify", "verify")
         yield button("Export", "export", is_main=True)
+        yield button("Train", "train", is_main=True)
 
     def begin(self) -> None:
-        for pane, title in {
-            "candidates": "Candidates",
-            "why": "Explanation",
-            "terms": "Terms",
-        }.items():
-            self.query_one(f"#{pane}").border_title = title
+        self.query_one("#why").border_title = "Explanation"
+        self.query_one("#evidence").border_title = "Evidence"
         self._show(self.advice)
 
     def _show(self, advice: Advice) -> None:
         self.advice, is_finished, charts = advice, self._outcome.is_finished, plots(advice)
+        picture, named = (
+            forecast_picture(advice),
+            {name: line_colour(at) for name, at in colours(advice).items()},
+        )
         self.say("fault", "")
         self.query_one(Verdict).show(advice, is_finished)
-        self.query_one(Candidates).show(advice, charts.get("curves"))
-        why = {heading: bullets(sentences) for heading, sentences in sections(advice).items()}
-        self.query_one("#why Static", Static).update(headed(why))
-        self.query_one("#terms Static", Static).update(defined(terms(advice)))
+        self.query_one(Forecasts).show(advice, picture, named)
+        why = {**sections(advice), "What else you could do": tuple(paragraphs(advice))}
+        self.query_one("#why Static", Static).update(
+            headed({heading: bullets(sentences) for heading, sentences in why.items() if sentences})
+        )
+        evidence = evidence_parts(advice, named)
+        if stories := [(label(one, advice), said) for one in raced(advice) if (said := story(one))]:
+            evidence["What each one did"] = labelled(stories, style="")
+        self.query_one("#evidence Static", Static).update(headed(evidence))
         for name, plot in charts.items():
             self.query_one(f"#{name}", Chart).draw(plot)
-        empty = {*CHARTS} - {*charts} | (set() if rows(advice) else {"candidates"})
+        filled = {"forecast": picture, "why": True, "evidence": evidence, **charts}
         for pane in PANES:
-            self.query_one(f"#{pane}").set_class(pane in empty, "empty")
-            self.query_one(f"#tab-{pane}").display = pane not in empty
+            self.query_one(f"#{pane}").set_class(not filled.get(pane), "empty")
+            self.query_one(f"#tab-{pane}").display = bool(filled.get(pane))
         self.call_after_refresh(self.action_turn, 0)
-        for action in ("resume", "confirm", "extend"):
+        self.on_option_list_option_highlighted()
+
+        given = self._outcome.advice  # what is stored, whatever priority is being tried
+        steps = columns([step_cells(step) for step in next_steps(given)])
+        self.visit.parting_words = (
+            f"{plain(given.headline)}\n{steps}" if is_finished else resume_hint(given.run)
+        )
+
+    def on_option_list_option_highlighted(self) -> None:
+        self._chosen = self.query_one(Forecasts).chosen
+        for action in ("resume", "confirm", "extend", "verify", "train"):
             self.query_one(f"#{action}").display = self.check_action(action, ())
         self.refresh_bindings()
 
-        given = self._outcome.advice  # what is stored, whatever priority is being tried
-        hint = f"To write the settings: optadvisor export {given.run} -o optimizer.py"
-        self.visit.parting_words = (
-            f"{plain(given.headline)}\n{hint}" if is_finished else resume_hint(given.run)
-        )
+    @property
+    def _option(self) -> Option | None:
+        """None for a challenger that is not among the three options, which are all that `train` knows."""
+        if self._chosen is None:
+            return option_of(self.advice, "best")
+        return None if self._chosen.is_runner_up else self._chosen.option
 
     def action_turn(self, by: int) -> None:
         tabs = self.query_one(Tabs)
@@ -116,12 +147,17 @@ class ResultScreen(Page[None]):
         for widget in self.query(".pane, .row"):
             widget.set_class(widget in (pane, pane.parent), "shown")
         self.set_class(name in CHARTS, "charting")
-        self.set_focus(next((inner for inner in (pane, *pane.query("DataTable")) if inner.can_focus), None))
+        self.set_class(name in ("evidence", *CHARTS), "studying")
+        self.set_focus(next((inner for inner in (pane, *pane.query("OptionList")) if inner.can_focus), None))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         is_finished = self._outcome.is_finished
+        # Both commands read the stored result, which another priority does not change.
+        can_run = self.advice is self._outcome.advice and not self.advice.request.source.in_memory
         return {
             "confirm": is_finished and self.advice.unconfirmed is not None,
+            "verify": is_finished and can_run and bool(offers(self.advice) or self.advice.confirmation),
+            "train": can_run and self._option is not None,
             "resume": not is_finished,
             "extend": is_finished,
             "turn": not self.has_class("-wide", "-tall"),
@@ -144,7 +180,30 @@ class ResultScreen(Page[None]):
             self._show(given)
 
     def action_export(self) -> None:
-        open_screen(self.app, ExportScreen(self.visit, self.advice))
+        open_screen(self.app, ExportScreen(self.visit, self.advice, self._chosen))
+
+    def action_verify(self) -> None:
+        """For the baseline or its challenger, `best` sets the two against each other."""
+        run, option, core = self.advice.run, self._option.id if self._option else "best", self.visit.core
+
+        def verify(agreed: bool | None) -> None:
+            if agreed:
+                race(self, lambda session: session.verify(core.open(run), option), self.subject())
+
+        self.work(
+            lambda _: core.verification(run, option),
+            lambda plan: open_screen(self.app, VerifyDialog(self.advice, plan), verify),
+        )
+
+    def action_train(self) -> None:
+        assert self._option
+
+        def leave(arguments: tuple[str, ...] | None) -> None:
+            if arguments:
+                self.visit.then, self.visit.parting_words = arguments, ""
+                self.app.exit()
+
+        open_screen(self.app, TrainDialog(self.advice, self._option), leave)
 
     def action_confirm(self) -> None:
         run, priority, core = self.advice.run, self.advice.request.priority, self.visit.core
@@ -157,7 +216,7 @@ class ResultScreen(Page[None]):
     def action_extend(self) -> None:
         open_screen(
             self.app,
-            BudgetDialog(self.advice.cost),
+            BudgetDialog(self.advice),
             lambda budget: self.action_resume(budget) if budget else None,
         )
 

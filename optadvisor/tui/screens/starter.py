@@ -13,6 +13,7 @@ from optadvisor.tui.frame import Dialog, Words, button, field
 
 
 class StarterDialog(Dialog[Path]):
+    DEFAULT_CLASSES = "small"
     HEADING = "Write a starter model file"
     AUTO_FOCUS = "Input"
 

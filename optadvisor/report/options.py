@@ -1,0 +1,109 @@
+"""The things that the user could do, each with its name, its forecast and its sentence."""
+
+from dataclasses import dataclass
+
+from optadvisor.report.answer import Answer
+from optadvisor.report.scores import digits, ranged
+from optadvisor.report.settings import baseline_name, changes, describe
+from optadvisor.report.unmeasured import is_meaningless
+from optadvisor.verdict.result import Findings, Interval, Option, OptionId, Recommendation
+from optadvisor.wording import chance, percent, sentence
+
+TITLES: dict[OptionId, str] = {"best": "Best", "smallest-change": "Smallest change", "fastest": "Fastest"}
+RUNNER_UP = "Came closest"
+SAME_COST = 0.05  # timings of the same work differ by as much
+
+
+@dataclass(frozen=True)
+class Offer:
+    """An option that changes something, as it is shown."""
+
+    option: Option
+    title: str
+    steps: int  # of the run that it stands for
+    interval: Interval | None
+    chance_better: float | None
+    is_timed: bool = False  # that run is as long as fits in the baseline's time
+
+    @property
+    def is_runner_up(self) -> bool:
+        """It is none of the three options, so it goes by its optimizer's id."""
+        return self.title == RUNNER_UP
+
+
+def offer_of(option: Option, findings: Findings) -> Offer:
+    forecast, title = option.forecast, TITLES[option.id]
+    if forecast and option.id == "fastest" and forecast.at_equal_time and forecast.equal_time_steps:
+        at_equal_time = (forecast.equal_time_steps, forecast.at_equal_time)
+        return Offer(option, title, *at_equal_time, forecast.chance_better_at_equal_time, is_timed=True)
+    return Offer(option, title, findings.steps, forecast, forecast.chance_better if forecast else None)
+
+
+def offers(findings: Findings) -> list[Offer]:
+    """The options that differ from the baseline and from each other, and then the baseline's challenger."""
+    if is_meaningless(findings):
+        return []
+    shown = [
+        offer_of(option, findings)
+        for option in findings.options
+        if not (option.same_as or option.is_baseline)
+    ]
+    rival = findings.challenger
+    if (
+        rival
+        and rival.forecast
+        and all(rival.recommendation != offer.option.recommendation for offer in shown)
+    ):
+        shown.append(Offer(rival, RUNNER_UP, findings.steps, rival.forecast, rival.forecast.chance_better))
+    return shown
+
+
+def action(option: Option, findings: Findings) -> str:
+    """What to do, as a clause."""
+    settings = option.recommendation
+    if changed := changes(settings, findings.baseline.settings):
+        return f"keep {settings.name} and {changed}"
+    return describe(settings, findings.profile)
+
+
+def step_time(option: Option, findings: Findings) -> str | None:
+    """Such as "each step takes 1.3 times as long". None where the optimizer is the baseline's own."""
+    cost = option.step_cost
+    if cost is None or option.recommendation.optimizer == findings.baseline.optimizer:
+        return None
+    takes = "takes" if option.is_cost_measured else "should take"
+    if abs(cost - 1) < SAME_COST:
+        return f"each step {takes} about as long"
+    return f"each step {takes} {f'{cost:.1f} times' if cost > 1 else percent(cost)} as long"
+
+
+def offer_sentence(offer: Offer, findings: Findings) -> str:
+    option = offer.option
+    said = [f"{offer.title}: {action(option, findings)}"]
+    if offer.is_timed:
+        said[0] += (
+            f", for the {offer.steps:,} steps that fit in the time that {baseline_name(findings)} takes"
+        )
+    if offer.interval:
+        said.append(f"forecast {ranged(offer.interval, digits(findings))}")
+        if offer.chance_better is not None:
+            doubt = "" if option.is_proven else ", but a gain is not proven"
+            said.append(f"chance that it is better: {chance(offer.chance_better)}{doubt}")
+    if not offer.is_timed and (cost := step_time(option, findings)):
+        said.append(cost)
+    return " ".join(map(sentence, said))
+
+
+def alternatives(findings: Findings) -> tuple[str, ...]:
+    others = [offer for offer in offers(findings) if offer.option.id != "best" or offer.is_runner_up]
+    return tuple(offer_sentence(offer, findings) for offer in others)
+
+
+def standing(advice: Answer, recommendation: Recommendation) -> str:
+    """How far exported settings can be trusted."""
+    if recommendation == advice.recommendation:
+        return f"Verdict: {advice.verdict}. {advice.confidence}"
+    for offer in offers(advice):
+        if offer.option.recommendation == recommendation:
+            return offer_sentence(offer, advice)
+    return f"For {advice.steps:,} steps. Chosen by name, and not confirmed against the baseline."

@@ -1,0 +1,24 @@
+"""Why nothing was proven, and what to do about it."""
+
+from optadvisor.verdict.result import Findings, Unmeasured
+
+CAUSES: dict[Unmeasured, str] = {
+    "no-probes": "No trial run was finished, so this rests on what is known of other models.",
+    "too-short": "The trial runs, of at most {longest:,} steps, were too short to prove it either way.",
+    "nothing-learned": (
+        "Nothing learned: no trial run ended clearly better than the untrained model. Check the data and the "
+        "loss, or allow longer trial runs with a larger --budget."
+    ),
+    "doubt": "{doubt}",
+}
+
+
+def cause(findings: Findings) -> str | None:
+    if findings.unmeasured is None:
+        return None
+    return CAUSES[findings.unmeasured].format(longest=findings.longest_probe, doubt=findings.doubt)
+
+
+def is_meaningless(findings: Findings) -> bool:
+    """Whether the scores rank nothing, so that no forecast made from them may be shown."""
+    return findings.unmeasured in ("nothing-learned", "doubt")
