@@ -108,7 +108,7 @@ def _guide(first: Candidate, findings: Findings) -> Iterator[str]:
 
 def limits(findings: Findings) -> Iterator[str]:
     profile, longest, first = findings.profile, findings.longest_probe, leader(findings)
-    yield from profile.notes
+    yield from (*profile.notes, *(profile.script.unseen if profile.script else ()))
     if longest:
         length = f"{longest:,} of" if longest < findings.steps else "all"
         yield (
@@ -119,7 +119,8 @@ def limits(findings: Findings) -> Iterator[str]:
         yield sentence(EDGES[first.edge].format(name=first.name))
     repeats = findings.steps > (profile.steps_per_epoch or 0)
     if profile.held_out == "upcoming":
-        yield "Overfitting was not measured: no data could be held out. Define val_dataloader to measure it."
+        if not profile.script:  # which says so among what could not be seen
+            yield "Overfitting was not measured: no data could be held out. Define val_dataloader to measure it."
     elif 0 < longest < findings.steps and repeats and findings.overfits is None:
         yield "Overfitting was not measured: no probe repeated the data as often as your run will."
     yield from _left_out(findings)

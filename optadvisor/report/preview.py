@@ -7,6 +7,7 @@ from optadvisor.report.budgets import BUDGET_MEANING, budget_line
 from optadvisor.request import Budget, Request
 from optadvisor.search.outlook import outlook
 from optadvisor.targets.profile import HELD_OUT_KINDS, ROLES, Profile
+from optadvisor.targets.script.facts import Understanding
 from optadvisor.targets.source import Source
 from optadvisor.verdict.result import Prospect
 from optadvisor.verdict.validity import standing_doubt
@@ -41,35 +42,53 @@ def preview(request: Request, profile: Profile, workers: int) -> Preview:
 
 def understood(profile: Profile, workers: int) -> dict[str, list[str]]:
     """Labelled lines for `check`."""
-    length = (
-        f"{profile.steps:,} steps" if profile.steps else "not given: set STEPS, or pass --steps or --epochs"
-    )
-    if profile.steps and profile.steps_per_epoch and not profile.full_batch:
-        length += f", {profile.steps / profile.steps_per_epoch:.3g} epochs"
-    score = "the held-out loss"
-    if profile.own_score:
-        score = f"your evaluate(), {'higher' if profile.maximize else 'lower'} is better"
-    loop = [f"batch size {profile.batch_size}"] if profile.batch_size else []
-    loop += [f"{name} {value}" for name, value in profile.loop.model_dump(exclude_defaults=True).items()]
     facts = {
-        "Model": [f"{profile.parameters:,} trainable parameters on {profile.device}", *profile.notes],
+        "Model": [f"{profile.parameters:,} trainable parameters on {profile.device}"],
         "Groups": _groups(profile),
-        "Run": [length],
-        "Loop": [
-            ", ".join(
-                loop + ["sparse gradients"] * profile.sparse_gradients + ["full batches"] * profile.full_batch
-            )
-        ],
-        "Score": [f"{score}, on {HELD_OUT_KINDS[profile.held_out]}"],
-        "Baseline": [_baseline(profile)],
+        **(_of_script(profile.script) if profile.script else _of_model_file(profile)),
+        "Candidates": [f"{own.name}, your own" for own in profile.own_candidates],
         "Step time": [f"{1000 * profile.timing.step_seconds:,.1f} ms for the forward and backward passes"],
+        "Noticed": list(profile.notes),
+        "Not seen": list(profile.script.unseen if profile.script else ()),
     }
     if doubt := standing_doubt(profile):
         facts["Problem"] = [doubt]
     elif profile.steps:
         request = Request(source=Source(target=""), budget=SMALL_BUDGET)
         facts["Budget"] = [BUDGET_MEANING, *map(budget_line, preview(request, profile, workers).budgets)]
+    elif profile.script:
+        facts["Budget"] = [
+            "That depends on the run's length, which could not be seen. Pass --steps or --epochs."
+        ]
+    return {label: lines for label, lines in facts.items() if any(lines)}
+
+
+def _of_script(script: Understanding) -> dict[str, list[str]]:
+    facts: dict[str, list[str]] = {}
+    for fact in script.facts:
+        place = f" ({fact.file}, line {fact.line})" if fact.file and fact.line else ""
+        facts.setdefault(fact.label, []).append(fact.text + place)
     return facts
+
+
+def _of_model_file(profile: Profile) -> dict[str, list[str]]:
+    length = (
+        f"{profile.steps:,} steps" if profile.steps else "not given: set STEPS, or pass --steps or --epochs"
+    )
+    if profile.steps and profile.steps_per_epoch and not profile.full_batch:
+        length += f", {float(f'{profile.steps / profile.steps_per_epoch:.3g}'):,g} epochs"
+    score = "the held-out loss"
+    if profile.own_score:
+        score = f"your evaluate(), {'higher' if profile.maximize else 'lower'} is better"
+    loop = [f"batch size {profile.batch_size}"] if profile.batch_size else []
+    loop += [f"{name} {value}" for name, value in profile.loop.model_dump(exclude_defaults=True).items()]
+    loop += ["sparse gradients"] * profile.sparse_gradients + ["full batches"] * profile.full_batch
+    return {
+        "Run": [length],
+        "Loop": [", ".join(loop)],
+        "Score": [f"{score}, on {HELD_OUT_KINDS[profile.held_out]}"],
+        "Baseline": [_baseline(profile)],
+    }
 
 
 def _groups(profile: Profile) -> list[str]:

@@ -29,6 +29,7 @@ from tests.tui.fakes import (
 )
 
 RUN = stored_advice().run
+MODEL = "make_model = train_dataloader = compute_loss = print\n"
 
 
 def walks(script=None, *, size=(80, 24), holds=False):
@@ -148,7 +149,7 @@ async def test_a_log_answers_whether_training_is_unstable(pilot, core, folder):
 
 @walks
 async def test_a_file_without_a_length_is_asked_for_one(pilot, core, folder):
-    (folder / "[bold]net.py").touch()
+    (folder / "[bold]net.py").write_text(MODEL)
     core.profile = core.profile.model_copy(update={"steps": None})
     await pilot.press("f")
     await sees(pilot, "[bold]net.py")
@@ -187,7 +188,7 @@ def test_a_fault_shows_its_line_and_can_be_tried_again(folder):
     async def script(pilot):
         await sees(pilot, "SyntaxError", "press r to try again")
         assert "line2" in "".join(flowing_text(pilot.app).split())
-        (folder / "model.py").write_text("STEPS = 10\n")
+        (folder / "model.py").write_text(MODEL)
         await pilot.press("r")
         await sees(pilot, "model.py is ready to race")
 
@@ -196,14 +197,14 @@ def test_a_fault_shows_its_line_and_can_be_tried_again(folder):
 
 @walks
 async def test_a_starter_replaces_nothing_and_a_typed_path_opens(pilot, core, folder):
-    (folder / "model.py").write_text("mine = 1\n")
+    (folder / "model.py").write_text(MODEL)
     await pilot.press("n", "enter")
     await sees(pilot, "already exists")
     fill(pilot, "path", "new.py")
     await pilot.press("enter")
     await sees(pilot, "new.py is ready to race")
     assert "def make_model" in (folder / "new.py").read_text()
-    assert (folder / "model.py").read_text() == "mine = 1\n"
+    assert (folder / "model.py").read_text() == MODEL
     await pilot.press("escape", "f", "backspace")
     for path, phrase in [("absent", "There is no file"), ("project/model.py", "model.py is ready")]:
         fill(pilot, "path", path)

@@ -16,7 +16,8 @@ from optadvisor.store.runs import list_runs
 from optadvisor.tui.draft import Target
 from tests.tui.fakes import PATIENCE, app_with, drive, screen_text, sees
 
-NOISE = "import os, sys, time\nprint('NOISE' * 9, flush=True)\nos.write(2, b'\\x1b[2JNOISE')\n"
+NOISE = "make_model = train_dataloader = compute_loss = print\n"
+NOISE += "import os, sys, time\nprint('NOISE' * 9, flush=True)\nos.write(2, b'\\x1b[2JNOISE')\n"
 FAULTS = {
     "raise ValueError('[/red] \\x1b[2Jshape [3, 4]')": "[/red] shape [3, 4]",
     "sys.exit('given up')": "given up",
