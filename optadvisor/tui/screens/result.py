@@ -67,7 +67,8 @@ class ResultScreen(Page[None]):
     def body(self) -> ComposeResult:
         yield Verdict()
         yield Words(id="fault")
-        yield _Tabs(*(Tab(pane.capitalize(), id=f"tab-{pane}") for pane in PANES))
+        first = "tab-forecast" if forecast_picture(self.advice) else "tab-why"
+        yield _Tabs(*(Tab(pane.capitalize(), id=f"tab-{pane}") for pane in PANES), active=first)
         with Horizontal(id="upper", classes="row"):
             yield Forecasts(id="forecast", classes="pane panel")
             yield VerticalScroll(Static(), id="why", classes="pane panel")
