@@ -25,6 +25,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a stored run's settings or its report."""
+    from optadvisor.report.files import edits_to_make
     from optadvisor.store.runs import open_run
 
     stored = open_run(run)
@@ -33,8 +34,8 @@ def export(
         remedy = stored.file.error or f"Finish it with `optadvisor recommend --resume {stored.id}`."
         raise InputError(f"Run {stored.id} has no result: its status is {stored.status}. {remedy}")
     advice.export(output, optimizer=optimizer, option=option, force=force)
-    print(
-        strict_json({"run": stored.id, "path": output})
-        if as_json
-        else f"Wrote {output} from run {stored.id}."
-    )
+    edits = edits_to_make(advice, output, optimizer, option)
+    if as_json:
+        print(strict_json({"run": stored.id, "path": output} | ({"edits": edits} if edits else {})))
+    else:
+        print(f"Wrote {output} from run {stored.id}.", *(f"- {edit}" for edit in edits), sep="\n")

@@ -8,8 +8,10 @@ from optadvisor.report.answer import Answer
 from optadvisor.report.options import offer_of
 from optadvisor.report.page import report_html
 from optadvisor.report.python import python_module
+from optadvisor.report.script_edits import script_edits
 from optadvisor.targets.source import Source
 from optadvisor.verdict.recommendation import chosen, option_of
+from optadvisor.verdict.result import Recommendation
 
 SUFFIXES = (".py", ".json", ".html")
 
@@ -22,15 +24,19 @@ def check_destination(path: Path, source: Source, *, force: bool) -> None:
         raise InputError(f"{path} is the file that was raced. Choose another name for the export.")
 
 
+def _exported(advice: Answer, optimizer: str | None, option: str | None) -> tuple[Recommendation, int]:
+    """The settings, and the steps that they are for."""
+    if option is None:
+        return chosen(advice, optimizer), advice.steps
+    if optimizer is not None:
+        raise InputError("Give an option or an optimizer, not both.")
+    offer = offer_of(option_of(advice, option), advice)
+    return offer.option.recommendation, offer.steps
+
+
 def export_text(advice: Answer, suffix: str, optimizer: str | None = None, option: str | None = None) -> str:
     """For the recommendation, for another of the options, or for any measured optimizer's best settings."""
-    if option is None:
-        recommendation, steps = chosen(advice, optimizer), advice.steps
-    elif optimizer is None:
-        offer = offer_of(option_of(advice, option), advice)
-        recommendation, steps = offer.option.recommendation, offer.steps
-    else:
-        raise InputError("Give an option or an optimizer, not both.")
+    recommendation, steps = _exported(advice, optimizer, option)
     if suffix.lower() == ".py":
         return python_module(advice.model_copy(update={"steps": steps}), recommendation)
     if suffix.lower() == ".json":
@@ -51,3 +57,13 @@ def export_file(
     path = path.expanduser()
     check_destination(path, advice.request.source, force=force)
     write_atomically(path, export_text(advice, path.suffix, optimizer, option))
+
+
+def edits_to_make(
+    advice: Answer, path: Path, optimizer: str | None = None, option: str | None = None
+) -> list[str]:
+    """What to change in the user's script, so that it trains with the export at `path`."""
+    script = advice.profile.script
+    if script is None or path.suffix.lower() != ".py" or _exported(advice, optimizer, option)[0].is_baseline:
+        return []
+    return script_edits(script)

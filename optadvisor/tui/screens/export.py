@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.widgets import Input, Label, Select, Static
 
 from optadvisor.report.advice import Advice
-from optadvisor.report.files import export_file, export_text
+from optadvisor.report.files import edits_to_make, export_file, export_text
 from optadvisor.report.options import Offer, offers
 from optadvisor.terminal.text import plain
 from optadvisor.trials.values import Settings
@@ -165,8 +165,11 @@ class ExportScreen(Page[None]):
         choice = self._choice
 
         def saved(_: None) -> None:
-            self._report(f"Wrote {path}.")
-            self.visit.parting_words = plain(f"Wrote {path} from run {self._advice.run}.")
+            edits = edits_to_make(self._advice, path, *choice)
+            self._report(" ".join([f"Wrote {path}.", *edits]))
+            self.visit.parting_words = plain(
+                "\n- ".join([f"Wrote {path} from run {self._advice.run}.", *edits])
+            )
 
         self._report("Writing…")
         self.work(lambda _: export_file(self._advice, path, **choice._asdict(), force=force), saved)
