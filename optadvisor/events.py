@@ -13,6 +13,7 @@ class Progress(Event):
     stage: str
     done: float  # the share of the whole job, from 0 to 1
     seconds_left: float | None = None
+    detail: str = ""  # changes from one event to the next, as a loss does
 
 
 Listener = Callable[[Event], None]
