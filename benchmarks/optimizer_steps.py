@@ -25,6 +25,7 @@ from optadvisor.errors import InputError
 from tests.optim.oracles import TABLE
 
 TARGET = 1.10
+CPU_SPEED_UPS = {"muon": 2.5, "soap": 2.0}  # aimed at, over the fastest public implementation
 SECONDS_A_ROW = 1.2
 FEWEST_STEPS, MOST_PAIRS = 3, 40
 
@@ -118,6 +119,9 @@ def main() -> None:
             line += f" {ours * 1000:.1f} | {theirs * 1000:.1f} | {ratio:.2f} |"
             ratios.append((ratio, found.id, model))
         print(line, flush=True)
+    for ratio, name, model in ratios:
+        if name in CPU_SPEED_UPS and arguments.device.type == "cpu":
+            print(f"\n{name} on {model}: {1 / ratio:.1f} times as fast. The aim is {CPU_SPEED_UPS[name]:g}.")
     worst, name, model = max(ratios)
     print(f"\nWorst ratio: {worst:.2f} ({name} on {model}). The target is {TARGET:.2f} or less.")
     sys.exit(worst > TARGET)

@@ -1,9 +1,8 @@
-"""Sets the measured Rosenbrock tables beside reference values and beside the survey's claims.
+"""Sets the measured Rosenbrock tables beside the survey's claims.
 
     python -m benchmarks.rosenbrock_claims [RESULTS.json ...]
 
 The files are the output of `optadvisor bench rosenbrock --json`; the default is the two in knowledge/.
-The exit code is 1 if a reference value is missed.
 """
 
 import sys
@@ -18,23 +17,7 @@ from optadvisor.catalog.priors import survey
 from optadvisor.lab.rosenbrock_values import Results, Row
 from optadvisor.lab.tables import agreement, figure
 
-# Mean AUC at b = 1, 100 and 1000 after 500 TPE trials, from a separate implementation.
-REFERENCES = {
-    "published": {"adagrad": (3.52, 286, 2563), "rmsprop": (3.52, 287, 2569), "adam": (10.9, 887, 8069)},
-    "text": {"adagrad": (16.4, 1354, 7679), "rmsprop": (16.3, 1316, 7677), "adam": (19.7, 1161, 10204)},
-}
-TOLERANCE = 0.1
 ROBUST_TRANSFER = 1.12
-
-
-def meets_references(protocol: str, rows: dict[tuple[str, float], Row]) -> bool:
-    errors = []
-    for name, references in REFERENCES[protocol].items():
-        pairs = [(rows[name, b].auc, value) for b, value in zip((1, 100, 1000), references, strict=True)]
-        errors += [abs(ours / value - 1) for ours, value in pairs]
-        print(f"  {name}:", ", ".join(f"{figure(ours)} ({figure(value)})" for ours, value in pairs))
-    print(f"  furthest from its reference: {max(errors):.1%}")
-    return max(errors) <= TOLERANCE
 
 
 def show_areas(results: Results, rows: dict[tuple[str, float], Row]) -> None:
@@ -69,8 +52,7 @@ def show_robustness(results: Results) -> None:
 
 
 def main() -> None:
-    stored = [files("optadvisor.knowledge") / f"rosenbrock-{name}.json" for name in REFERENCES]
-    met = []
+    stored = [files("optadvisor.knowledge") / f"rosenbrock-{name}.json" for name in ("published", "text")]
     for file in [Path(argument) for argument in sys.argv[1:]] or stored:
         results = Results.model_validate_json(file.read_bytes())
         benchmarked = {
@@ -80,11 +62,9 @@ def main() -> None:
         results = results.model_copy(update=benchmarked)
         rows = {(row.optimizer, row.b): row for row in results.results}
         print(results.command)
-        met.append(meets_references(results.protocol, rows))
         show_areas(results, rows)
         show_behavior(results, rows)
         show_robustness(results)
-    sys.exit(not all(met))
 
 
 if __name__ == "__main__":

@@ -185,6 +185,17 @@ def test_a_state_that_is_copied_or_replaced_goes_on_exactly(name):
     assert_same(twins, weights, 0)
 
 
+@pytest.mark.parametrize("name", ["adamw", "lamb"])
+def test_one_parameters_state_can_be_reset(name):
+    runs = []
+    for foreach in (False, True):
+        weights = draw([(4, 4)] * 3, seed=0)
+        train(name, optimizer := built(name, weights, foreach=foreach), weights, 3)
+        optimizer.state[weights[1]].clear()
+        runs.append(train(name, optimizer, weights, range(3, 6)))
+    assert_same(*runs)
+
+
 def test_a_parameter_that_leaves_a_stack_does_not_keep_it_alive():
     weights = draw([(4, 4)] * 3, seed=0)
     train("muon", optimizer := optim.Muon(weights), weights, 2)
