@@ -2,6 +2,7 @@
 
 import json
 import os
+import sysconfig
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -16,11 +17,19 @@ from optadvisor.errors import AdvisorError, InputError
 
 Result = TypeVar("Result")
 PAUSES = (0.01,) * 10 + (0.1,) * 20  # seconds
+NOT_THE_USERS = (sysconfig.get_path("stdlib"), f"{Path(__file__).parent}{os.sep}", "<frozen", "<string>")
 
 
 def home() -> Path:
     """The folder that holds stored runs and the lab's checkpoints."""
     return Path(os.environ.get("OPTADVISOR_HOME") or user_data_path("optadvisor")).expanduser()
+
+
+def is_users(file: object) -> bool:
+    """Whether this is a file of the user's own code, and not of Python, an installed library or ours."""
+    if not isinstance(file, str) or file.endswith((".pyx", ".pxi")):
+        return False
+    return not file.startswith(NOT_THE_USERS) and "-packages" not in file
 
 
 def strict_json(value: object) -> str:

@@ -140,7 +140,8 @@ class _View:
             self._cover_shared_memory()
         self._share(scratch_home(), flags=0)  # without the view itself, which lies in it
         for cache in places.caches:
-            self._share(cache)
+            with suppress(FileNotFoundError):  # removed since, as unused
+                self._share(cache)
 
     def _cover(self, path: Path) -> None:
         """Make `path` and all below it appear in the view, with no way to change the original."""

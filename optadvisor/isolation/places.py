@@ -60,16 +60,19 @@ def _hugging_face(part: str) -> Path:
 
 
 def _caches() -> list[Path]:
-    # The compiler's default lies in the temporary folder, which is thrown away.
-    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(scratch_home() / "compiled"))
+    compilers = {
+        "TORCHINDUCTOR_CACHE_DIR": scratch_home() / "compiled",  # its default is in the temporary folder
+        "TORCH_EXTENSIONS_DIR": _cache_root() / "torch_extensions",
+        "TRITON_CACHE_DIR": user_home() / ".triton" / "cache",
+        "CUDA_CACHE_PATH": user_home() / ".nv" / "ComputeCache",
+    }
+    for name, usual in compilers.items():
+        os.environ.setdefault(name, str(usual if usual.is_dir() else scratch_home() / usual.name))
     wanted = [
         downloads_folder(),
         *map(_hugging_face, ("hub", "datasets", "xet", "assets", "modules")),
         (_setting("TORCH_HOME", _cache_root() / "torch") / "hub").resolve(),
-        _setting("TORCH_EXTENSIONS_DIR", _cache_root() / "torch_extensions"),
-        _setting("TORCHINDUCTOR_CACHE_DIR", scratch_home()),
-        _setting("TRITON_CACHE_DIR", user_home() / ".triton" / "cache"),
-        _setting("CUDA_CACHE_PATH", user_home() / ".nv" / "ComputeCache"),
+        *(_setting(name, usual) for name, usual in compilers.items()),
     ]
     for folder in wanted:
         with suppress(OSError):  # then the library could not write there either

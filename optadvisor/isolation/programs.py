@@ -9,10 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from optadvisor.files import is_users
 from optadvisor.isolation.patching import Patch
 from optadvisor.isolation.places import is_within
 from optadvisor.isolation.redirect import Redirector
-from optadvisor.isolation.refusals import is_users, refuse
+from optadvisor.isolation.refusals import refuse
 
 WORD = re.compile(r"""(?<![^\s=<>])(?:"[^"$`]*"|'[^']*'|[^\s"'=<>|&;()$`]+)""")
 LARGEST_COPY = 2**28  # bytes; a larger file that a command names is more likely read than written

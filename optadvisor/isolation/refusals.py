@@ -2,12 +2,12 @@
 
 import linecache
 import os
-import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from types import FrameType
 from typing import NoReturn
+
+from optadvisor.files import is_users
 
 WRITE_REMEDY = "Have it write to a new file in its working folder, or turn that output off."
 _refused: list[str] = []
@@ -50,16 +50,6 @@ class Unsent(Exception):  # not an OSError, which clients retry for minutes
     @classmethod
     def of(cls, what: str, remedy: str) -> "Unsent":
         return cls(_sentence(what, traceback.walk_stack(None), remedy))
-
-
-def is_users(filename: str) -> bool:
-    parts = Path(filename).parts
-    return not (
-        filename.startswith(("<", sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep))
-        or filename.endswith((".pyx", ".pxi"))
-        or "site-packages" in parts
-        or "dist-packages" in parts
-    )
 
 
 def _sentence(what: str, innermost_first: Iterable[tuple[FrameType, int]], remedy: str) -> str:

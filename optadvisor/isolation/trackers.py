@@ -47,6 +47,8 @@ def silence() -> list[Patch]:
         os.environ.pop(name, None)
     if "wandb" in sys.modules and getattr(sys.modules["wandb"], "run", None):
         _leave_wandb_run(sys.modules["wandb"])
+    if mlflow := sys.modules.get("mlflow.tracking.fluent"):
+        _leave_mlflow_run(mlflow)
     local = partial(_answer, store.as_uri())
     hub: dict[str, Any] = {"create_repo": _hub_repository, **dict.fromkeys(HUB_CHANGES, _hub_commit)}
     return [
@@ -76,12 +78,18 @@ def silence() -> list[Patch]:
 
 def _leave_wandb_run(wandb: Any) -> None:
     """A run that was open before the fork would go on reporting, through its parent's connection."""
-    run = wandb.run
-    for name in ("log", "save", "watch", "alert", "finish", "log_artifact", "log_model", "define_metric"):
-        setattr(run, name, partial(_answer, None))
-        setattr(wandb, name, partial(_answer, None))
-    run.config._set_callback(None)
-    run._interface = run._backend = None
+    old, wandb.run = wandb.run, None
+    config = dict(old._config.items())
+    disabled = wandb.init(mode="disabled", config=config)
+    for name in ("__class__", "__dict__"):  # whoever holds the old run now holds the disabled one
+        object.__setattr__(old, name, getattr(disabled, name))
+
+
+def _leave_mlflow_run(mlflow: Any) -> None:
+    """The layer's store knows neither the run nor the experiment that was open before the fork."""
+    vars(mlflow)["_active_experiment_id"] = None
+    runs = mlflow._active_run_stack
+    (runs if isinstance(runs, list) else runs.get()).clear()
 
 
 def _answer(value: object, /, *_: object, **__: object) -> object:

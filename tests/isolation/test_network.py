@@ -129,3 +129,35 @@ def test_a_tracker_whose_server_is_named_in_code_is_told_nothing(machine, server
         pytest.skip(f"{tracker} is not installed")
     machine.run(f"\n    import {tracker}\n    URL = {server.url!r}" + TRACKERS[tracker])
     assert not server.heard
+
+
+OPEN_RUNS = {
+    "wandb": (
+        "__builtins__.run = wandb.init(mode='offline', dir=RECORDS, config={'lr': 1})",
+        "wandb.config.update({'probed': 1}); wandb.log({'probed': 1}); run.log({'probed': run.config.lr}); "
+        "print('probed'); run.finish()",
+    ),
+    "mlflow": (
+        "os.environ['MLFLOW_ALLOW_FILE_STORE'] = 'true'; mlflow.set_tracking_uri(RECORDS); "
+        "mlflow.set_experiment('e'); mlflow.start_run()",
+        "mlflow.log_param('probed', 'probed')",
+    ),
+}
+
+
+@pytest.mark.parametrize("machine", ["overlay"], indirect=True)
+@pytest.mark.parametrize("tracker", OPEN_RUNS)
+def test_a_run_that_was_open_before_hears_nothing(machine, tracker):
+    if not importlib.util.find_spec(tracker):
+        pytest.skip(f"{tracker} is not installed")
+    (records := machine.root / "records").mkdir()
+    opening, logging = OPEN_RUNS[tracker]
+    before = f"import {tracker}; RECORDS = {str(records)!r}; {opening}"
+    machine.run(
+        f"\n    import {tracker}; {logging}",
+        before,
+        WANDB_ERROR_REPORTING="false",
+        MLFLOW_DISABLE_TELEMETRY="true",
+    )
+    written = [path.read_bytes() for path in records.rglob("*") if path.is_file()]
+    assert written and not any(b"probed" in content for content in written)
