@@ -77,7 +77,7 @@ class Request(Record):
             "--device": self.device,
             "--memory": self.memory and f"{self.memory / 1e6:.12g}MB",
         }
-        words = ["optadvisor", "recommend", source.short_target, *self.answers.as_flags()]
+        words = ["optadvisor", "recommend", *source.as_words(), *self.answers.as_flags()]
         words += [word for flag, value in options.items() if value for word in (flag, str(value))]
         return shlex.join([*words, "--", *source.arguments] if source.arguments else words)
 

@@ -1,5 +1,6 @@
 """The `optadvisor` command: finds the subcommand and turns errors into exit codes."""
 
+import io
 import pkgutil
 import sys
 from pathlib import Path
@@ -15,6 +16,7 @@ COMMANDS = {
     "guide": "optadvisor.cli.guide:guide",
     "init": "optadvisor.cli.init:init",
     "check": "optadvisor.cli.check:check",
+    "train": "optadvisor.cli.train:train",
     "verify": "optadvisor.cli.verify:verify",
     "runs": "optadvisor.cli.runs:runs",
     "export": "optadvisor.cli.export:export",
@@ -24,7 +26,8 @@ COMMANDS = {
 }
 HELP = """Which optimizer, with which settings, should I train this PyTorch model with?
 
-With no command, `optadvisor [TARGET]` opens the walkthrough. Try `optadvisor recommend digits`."""
+With no command, `optadvisor [TARGET]` opens the walkthrough.
+Try `optadvisor recommend train.py --epochs 12` on your own script, or `optadvisor recommend digits`."""
 
 
 def build_app(arguments: list[str]) -> typer.Typer:
@@ -43,11 +46,20 @@ def wants_walkthrough(arguments: list[str]) -> bool:
     if not arguments:
         return True
     first = arguments[0]
-    is_target = first.endswith(".py") or Path(first).is_file() or first in built_in_probes()
+    is_target = (
+        first in ("-m", "--module")
+        or first.endswith(".py")
+        or Path(first).is_file()
+        or first in built_in_probes()
+    )
     return first not in COMMANDS and is_target
 
 
 def main() -> None:
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # a redirected stream may lack some characters, as cp1252 does
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments, for_model_file = sys.argv[1:], []
     if "--" in arguments:
         end = arguments.index("--")

@@ -3,7 +3,18 @@
 import typer
 
 from optadvisor.cli.options import Device, Json
-from optadvisor.cli.target import B, BatchSize, Data, Epochs, Steps, Target, file_arguments
+from optadvisor.cli.target import (
+    B,
+    BatchSize,
+    Data,
+    Epochs,
+    Maximize,
+    Module,
+    OptionalTarget,
+    Score,
+    Steps,
+    file_arguments,
+)
 from optadvisor.files import strict_json
 from optadvisor.targets.source import find_source
 from optadvisor.wording import columns
@@ -11,21 +22,27 @@ from optadvisor.wording import columns
 
 def check(
     context: typer.Context,
-    target: Target,
+    target: OptionalTarget = None,
+    module: Module = None,
     steps: Steps = None,
     epochs: Epochs = None,
     batch_size: BatchSize = None,
+    score: Score = None,
+    maximize: Maximize = False,
     device: Device = None,
     b: B = None,
     data: Data = None,
     as_json: Json = False,
 ) -> None:
-    """Load a model file, take a step, validate, and say what was understood."""
+    """Take a few steps of a script or a model file, validate, and say what was understood."""
     from optadvisor.progress import progress_bar
     from optadvisor.report.preview import understood
     from optadvisor.session.runner import Session, local_workers
 
-    source = find_source(target, file_arguments(context, b, data), steps, epochs, batch_size)
+    arguments = file_arguments(context, b, data)
+    source = find_source(
+        target, arguments, steps, epochs, batch_size, module=module, score=score, maximize=maximize
+    )
     with progress_bar() as listener:
         profile = Session(listener).check(source, device)
     facts = understood(profile, local_workers(profile, device))

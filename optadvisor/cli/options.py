@@ -10,6 +10,8 @@ from optadvisor.guide.answers import Answers, flag_for
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="The default is the latest.")]
+Option = Annotated[str, typer.Option(metavar="ID", help="best, smallest-change or fastest.")]
 Device = Annotated[
     str | None,
     typer.Option(help="cpu, mps, cuda, or several such as cuda:0,cuda:1. The default is a GPU if any."),

@@ -7,7 +7,18 @@ from typing import Annotated, Any
 import typer
 
 from optadvisor.cli.options import Cluster, Device, Force, Json, with_answers
-from optadvisor.cli.target import B, BatchSize, Data, Epochs, OptionalTarget, Steps, file_arguments
+from optadvisor.cli.target import (
+    B,
+    BatchSize,
+    Data,
+    Epochs,
+    Maximize,
+    Module,
+    OptionalTarget,
+    Score,
+    Steps,
+    file_arguments,
+)
 from optadvisor.errors import AdvisorError, InputError
 from optadvisor.events import Event
 from optadvisor.files import strict_json
@@ -20,15 +31,25 @@ BUDGET_HELP = "3x the real run's steps, or a time such as 90s or 10m. The defaul
 def recommend(
     context: typer.Context,
     target: OptionalTarget = None,
+    module: Module = None,
     steps: Steps = None,
     epochs: Epochs = None,
     batch_size: BatchSize = None,
+    score: Score = None,
+    maximize: Maximize = False,
     budget: Annotated[str | None, typer.Option(help=BUDGET_HELP)] = None,
     priority: Annotated[
         Priority | None,
         typer.Option(case_sensitive=False, help="What decides among near ties. The default is balanced."),
     ] = None,
-    optimizers: Annotated[str | None, typer.Option(metavar="A,B,C", help="Race these and no others.")] = None,
+    optimizers: Annotated[
+        str | None,
+        typer.Option(metavar="A,B,C", help="Race these and no others. pkg.module:Class is one of your own."),
+    ] = None,
+    memory: Annotated[
+        str | None,
+        typer.Option(metavar="8GB", help="No candidate may need more. The default is the device's."),
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="The default is 0.")] = None,
     device: Device = None,
     cluster: Cluster = None,
@@ -48,6 +69,7 @@ def recommend(
     from optadvisor import api
     from optadvisor.cli.result import print_advice
     from optadvisor.progress import progress_bar
+    from optadvisor.report.files import edits_to_make
     from optadvisor.session.events import RunStarted
 
     started: list[str] = []
@@ -65,6 +87,10 @@ def recommend(
                 steps=steps,
                 epochs=epochs,
                 batch_size=batch_size,
+                module=module,
+                score=score,
+                maximize=maximize,
+                memory=memory,
                 budget=budget,
                 priority=priority,
                 optimizers=optimizers,
@@ -87,9 +113,5 @@ def recommend(
         print(strict_json(advice))
     else:
         print_advice(advice)
-    done = (
-        f"Wrote {export}."
-        if export
-        else f"To write the settings: optadvisor export {advice.run} -o optimizer.py"
-    )
-    print(f"\n{done}", file=sys.stderr)
+    if export:
+        print(f"\nWrote {export}.", *edits_to_make(advice, export), sep="\n", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The options that say which model file to load, and how."""
+"""The options that say which script or model file to run, and how."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,22 +9,31 @@ from optadvisor.errors import InputError
 from optadvisor.targets.source import built_in_probes
 
 TARGET_HELP = (
-    f"A model file, or a built-in probe: {', '.join(built_in_probes())}. Its own arguments follow --."
+    f"A training script, a model file, or a built-in probe: {', '.join(built_in_probes())}. "
+    "Its own arguments follow --."
 )
 
-Target = Annotated[str, typer.Argument(metavar="TARGET", help=TARGET_HELP)]
 OptionalTarget = Annotated[str | None, typer.Argument(metavar="[TARGET]", help=TARGET_HELP)]
-Steps = Annotated[
-    int | None, typer.Option(help="The real run's length in optimizer updates, in place of STEPS.")
+Steps = Annotated[int | None, typer.Option(help="The real run's length in optimizer updates.")]
+Epochs = Annotated[float | None, typer.Option(help="The real run's length in epochs.")]
+Module = Annotated[
+    str | None,
+    typer.Option("-m", "--module", metavar="MODULE", help="A script that is run as python -m MODULE."),
 ]
-Epochs = Annotated[float | None, typer.Option(help="The real run's length in epochs, in place of STEPS.")]
-BatchSize = Annotated[int | None, typer.Option(help="For a file that returns a Dataset. The default is 64.")]
+Score = Annotated[
+    str | None,
+    typer.Option(metavar="LABEL", help="For a script: its score is the number printed after this."),
+]
+Maximize = Annotated[bool, typer.Option("--maximize", help="With --score: higher is better.")]
+BatchSize = Annotated[
+    int | None, typer.Option(help="For a model file that returns a Dataset. The default is 64.")
+]
 B = Annotated[float | None, typer.Option("--b", help="For rosenbrock: the valley's steepness.")]
 Data = Annotated[Path | None, typer.Option(metavar="DIR", help="For the CIFAR probes: where the data is.")]
 
 
 def file_arguments(context: typer.Context, b: float | None, data: Path | None) -> list[str]:
-    """What the model file finds in `sys.argv`."""
+    """What the file finds in `sys.argv`."""
     if b is not None and not 0 < b < float("inf"):
         raise InputError(f"--b must be a number above 0, not {b}.")
     if data is not None and not data.expanduser().exists():

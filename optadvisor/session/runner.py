@@ -28,13 +28,12 @@ from optadvisor.slot import usable_cores
 from optadvisor.store.run import FORMAT, StoredRun
 from optadvisor.store.runs import create_run
 from optadvisor.targets.profile import Profile
-from optadvisor.targets.source import Objects, Source, find_source, runner_of
+from optadvisor.targets.source import Objects, Source, find_again, runner_of
 from optadvisor.wording import listed
 
 LOADING_SECONDS = 1_800  # a first load may download its data
 SHORTEST_LOADING_SECONDS = 20
 UNCHARGED_LOADING_FROM = 60  # seconds; the default budget's three minutes are meant for probes
-PRELOAD = ("optadvisor.trials.inspection",)
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Session:
 
     def check(self, source: Source, device: str | None = None) -> Profile:
         """Load the model file in a worker, take a step and validate."""
-        with closing(open_executor(device, preload=PRELOAD, most_workers=1)) as executor:
+        with closing(open_executor(device, preload=runner_of(source).modules, most_workers=1)) as executor:
             return self._inspect(executor, source, 0, LOADING_SECONDS)
 
     def start(self, request: Request) -> Advice:
@@ -123,8 +122,10 @@ class Session:
         self._check_reachable(run)
         if self.objects:
             return InlineExecutor(parse_devices(device)[0])
-        find_source(source.target)
-        return open_executor(device, self.cluster, run.log, PRELOAD, 1 if idle else None, source.path)
+        find_again(source)
+        return open_executor(
+            device, self.cluster, run.log, runner_of(source).modules, 1 if idle else None, source.path
+        )
 
     def _load(self, run: StoredRun, executor: Executor) -> None:
         request, stored = run.file.request, run.file.profile
@@ -135,7 +136,8 @@ class Session:
         if profile.steps is None:
             raise InputError(
                 "The best settings depend on the length of the real run, so it is never guessed. "
-                f"Set STEPS in {request.source.name}, or pass --steps or --epochs."
+                + (f"Set STEPS in {request.source.name}, or pass" if profile.script is None else "Pass")
+                + " --steps or --epochs."
             )
         if stored and (difference := stored.fingerprint.difference(profile.fingerprint)):
             raise InputError(f"Run {run.id} cannot go on: {difference}. Undo that, or start a new run.")
@@ -164,7 +166,7 @@ class Session:
         profiles = executor.run_everywhere(job, Watch(on_tick=self._check_stop, patience=patience))
         for profile in profiles:
             if isinstance(profile, Lost):
-                raise InputError(f"The model file could not be loaded and stepped: {profile.reason}.")
+                raise InputError(f"The model could not be loaded and stepped: {profile.reason}.")
             if difference := profiles[0].fingerprint.difference(profile.fingerprint):
                 raise InputError(
                     f"The cluster's machines do not see the same thing. Between two, {difference}."

@@ -24,9 +24,16 @@ class Target:
     steps: int | None = None
     epochs: float | None = None
     batch_size: int | None = None
+    score: str | None = None
+    maximize: bool = False
+    is_module: bool = False
 
     def source(self) -> Source:
-        return find_source(self.name, self.arguments, self.steps, self.epochs, self.batch_size)
+        target, module = (None, self.name) if self.is_module else (self.name, None)
+        sizes = (self.steps, self.epochs, self.batch_size)
+        return find_source(
+            target, self.arguments, *sizes, module=module, score=self.score, maximize=self.maximize
+        )
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -54,7 +54,7 @@ def outline(path: Path, seen: frozenset[Path] = frozenset(), folder: Path | None
     tree = ast.parse(path.read_bytes())
     for node, parent in _run_on_import(tree):
         if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
-            _take_all(found, _module_file(node, path, folder), seen | {path}, folder)
+            _take_all(found, _starred_file(node, path, folder), seen | {path}, folder)
         elif isinstance(node, ast.alias):
             found.names[node.asname or node.name] = node
         elif isinstance(node, _DEFINITIONS):
@@ -99,15 +99,20 @@ def _follow(call: ast.Call, found: Outline) -> None:
                 _follow(node, found)
 
 
-def _module_file(node: ast.ImportFrom, importer: Path, folder: Path) -> Path | None:
-    places = [str(importer.parents[node.level - 1])] if node.level else [str(folder), *sys.path]
+def module_file(name: str, places: Sequence[str]) -> Path | None:
+    """Where an import would find it. No package on the way is imported."""
     origin = None
-    for part in (node.module or "__init__").split("."):
-        spec = PathFinder.find_spec(part, places)
+    for part in name.split("."):
+        spec = PathFinder.find_spec(part, list(places))
         if spec is None:
             return None
         origin, places = spec.origin, list(spec.submodule_search_locations or ())
     return Path(origin) if origin else None
+
+
+def _starred_file(node: ast.ImportFrom, importer: Path, folder: Path) -> Path | None:
+    places = [str(importer.parents[node.level - 1])] if node.level else [str(folder), *sys.path]
+    return module_file(node.module or "__init__", places)
 
 
 def _take_all(found: Outline, module: Path | None, seen: frozenset[Path], folder: Path) -> None:

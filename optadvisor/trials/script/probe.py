@@ -1,0 +1,208 @@
+"""One trial: the script with a stand-in for its optimizer, stopped after some steps and scored its own way."""
+
+import math
+import time
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from optadvisor import labelled
+from optadvisor.errors import InputError
+from optadvisor.targets.faults import is_out_of_memory
+from optadvisor.targets.profile import Profile
+from optadvisor.targets.script.loaders import Loader, subset
+from optadvisor.targets.script.printed import numbers_in
+from optadvisor.targets.source import Objects, Source
+from optadvisor.trials.script.faults import failure
+from optadvisor.trials.script.harness import Harness, NeedsCare, skipped
+from optadvisor.trials.script.processes import Channel
+from optadvisor.trials.script.stand_in import Closure, StandIn, Step, host_for, stand_in, weights_of
+from optadvisor.trials.values import Heartbeat, Mismatch, Outcome, Trial
+
+STEPS_BETWEEN_CHECKS = 32  # for divergence; each one waits on the device
+RUNAWAY = 1e8  # weights this large overflow in a product or two, so code that then raises has diverged
+
+
+@dataclass(frozen=True)
+class Request:
+    trial: Trial
+    place: int  # in its cohort
+    threads: int
+    held_out_batches: int
+    careful: bool
+
+
+class Probe(Harness):
+    def __init__(self, origin: Source | Objects, seed: int, profile: Profile, channel: Channel) -> None:
+        assert profile.script
+        super().__init__(origin, seed, profile.script, channel)
+        self._profile, self._scoring = profile, profile.script.scoring
+        self._stand_ins: dict[Optimizer, StandIn | None] = {}
+        self._curve: list[float] = []
+        self._unread: list[Tensor] = []
+        self._noted = 0
+        self._seconds = 0.0
+        self._computed_passes = 0
+        self._upcoming: list[Tensor] = []
+        self._latest: dict[str, float] = {}  # of what it has printed since it began to train
+        self._fresh: list[str] = []  # the labels printed since the weights were frozen and evaluated
+        self._word = (labelled.words(self._scoring.label or "") or ("",))[-1]
+        self._is_subset = self._has_asked = False
+
+    def on_ready(self) -> None:
+        if self.code_digest() != self._profile.fingerprint.code:
+            self.finish(Mismatch("the script, or a module beside it, has changed"))
+        self._request: Request = self.channel.next_request()
+        self._trial = self._request.trial
+        self.known = self.known.model_copy(update={"careful": self._request.careful})
+        self.set_threads(self._request.threads)
+        torch.set_flush_denormal(True)  # a strong decay breeds them, and they slow a CPU a hundredfold
+        self._started = time.perf_counter()
+
+    def on_epoch(self, loader: Loader) -> None:
+        is_training = self.is_ready and self.loaders.ordinal(loader) == self.known.loader
+        if is_training and self._trial.data_fraction < 1 and not self._is_subset:
+            self._is_subset = True
+            subset(loader, self._trial.data_fraction, self._trial.seed)
+
+    def update(self, optimizer: Optimizer, original: Step, closure: Closure) -> Any:
+        if self.frozen_passes or (self.coasting and closure) or not self._trial.steps:
+            return skipped(closure)
+        if optimizer not in self._stand_ins:
+            host = host_for(optimizer, self.optimizers.index(optimizer), self._profile)
+            settings, steps = self._trial.settings, self._trial.steps
+            self._stand_ins[optimizer] = host and stand_in(optimizer, host, settings, self._profile, steps)
+        if (standing := self._stand_ins[optimizer]) is None:
+            self.finish(Mismatch("its optimizer's parameters have changed"))
+        return standing.step(original, closure)
+
+    def on_step(self, loss: Tensor) -> None:
+        if self.coasting:
+            return
+        if self._trial.steps:
+            self._unread.append(loss)
+        if self.steps % STEPS_BETWEEN_CHECKS == 0 and not any(map(math.isfinite, self._read()[-4:])):
+            self._answer(status="diverged")
+        if self.steps >= self._trial.steps:
+            self._seconds = time.perf_counter() - self._started
+            hurries = not self.known.careful and self._scoring.means != "upcoming"
+            self.freeze(remembers=hurries)
+            if hurries and self._scoring.between_epochs:
+                self.loaders.epoch_limit = self._profile.loop.accumulate
+
+    def on_frozen_pass(self, loss: Tensor, *, was_computed: bool) -> None:
+        if self._scoring.means == "upcoming":
+            self._upcoming.append(loss)
+            if len(self._upcoming) >= self._request.held_out_batches:
+                self._score_upcoming()
+            return
+        if self._scoring.label in self._fresh:
+            self._score(self._latest)
+        self._computed_passes += was_computed
+
+    def on_line(self, line: str, is_bar: bool) -> None:
+        scoring = self._scoring
+        if scoring.means != "printed" or not self.steps:
+            return
+        is_fresh = self.may_have_a_score if scoring.follows_evaluation else self.frozen_passes > 0
+        if not is_fresh and self._word not in line.lower():
+            return
+        numbers = numbers_in(line, exactly=(scoring.label, scoring.loss_label).__contains__)
+        self._latest |= numbers
+        if is_fresh:
+            self._fresh += [label for label, _ in numbers]
+            has_loss = scoring.loss_label in (None, *self._fresh)
+            if has_loss and 0 < scoring.prints <= self._fresh.count(scoring.label or ""):
+                self._score(self._latest)
+
+    @property
+    def watches_losses(self) -> bool:
+        return self._scoring.means == "losses"
+
+    def on_evaluation_loss(self, loss: float) -> None:
+        self._answer_with(loss, loss)
+
+    def on_framework_batch(self, *, is_last: bool) -> None:
+        assert self.framework
+        if self._has_asked or not (self.coasting or is_last):
+            return
+        self._has_asked = True
+        if self._scoring.means == "framework":
+            self._score(self.framework.metrics())
+        if self._scoring.means != "upcoming":
+            self.framework.stop()
+
+    def on_end(self, error: BaseException | None) -> NoReturn:
+        if not self.is_ready:
+            self.finish(failure(self.source, error, self.channel.last_lines()))
+        if error is None:  # its length, or its own early stopping, came first
+            if self._scoring.label in self._latest:
+                self._score(self._latest)
+            if self._scoring.means == "upcoming" and self._read():
+                self._score_upcoming()
+        if is_out_of_memory(error):
+            self._answer(status="failed", reason="It ran out of memory.", out_of_memory=True)
+        if self._has_run_away():
+            self._answer(status="diverged")
+        if self.coasting and not self.known.careful:
+            self.finish(NeedsCare())
+        if isinstance(error, InputError):
+            self.finish(error)
+        ending = f"It ended after {self.steps:,} steps with no score."
+        self._answer(status="failed", reason=str(failure(self.source, error, "")) if error else ending)
+
+    def progress(self) -> object:
+        if not self.is_ready:
+            return None
+        recent, self._noted = self._read()[self._noted :], len(self._curve)
+        return Heartbeat(self._request.place, self._noted, (sum(recent) / len(recent),) if recent else ())
+
+    def _read(self) -> list[float]:
+        if self._unread:
+            self._curve += torch.stack(self._unread).tolist()
+            self._unread.clear()
+        return self._curve
+
+    def _has_run_away(self) -> bool:
+        losses = self._read()
+        if losses and not losses[-1] - losses[0] < RUNAWAY**0.5 * (abs(losses[0]) + 1):
+            return True
+        weights = (weight for optimizer in self._stand_ins for weight in weights_of(optimizer))
+        return not all(weight.detach().abs().max() < RUNAWAY for weight in weights if weight.numel())
+
+    def _score_upcoming(self) -> NoReturn:
+        """Where the run ends first, its last steps stand in for the batches that it lacks."""
+        accumulate = self._profile.loop.accumulate
+        lacking = (self._request.held_out_batches - len(self._upcoming)) // accumulate
+        losses = [float(loss) * accumulate for loss in self._upcoming]
+        losses += self._read()[-lacking:] if lacking > 0 else []
+        mean = fmean(losses) if all(map(math.isfinite, losses)) else math.nan
+        self._answer_with(mean, mean)
+
+    def _score(self, numbers: dict[str, float]) -> NoReturn:
+        scoring = self._scoring
+        value = numbers.get(scoring.label or "", math.nan)
+        loss = numbers.get(scoring.loss_label or "") if self._profile.own_score else value
+        shown = [scoring.label, *labelled.held_out_scores(numbers)]
+        others = {label: numbers[label] for label in shown if label in numbers}
+        self._answer_with(-value if scoring.maximize else value, loss, others if len(others) > 1 else None)
+
+    def _answer_with(
+        self, score: float, loss: float | None, others: dict[Any, float] | None = None
+    ) -> NoReturn:
+        # An accuracy stays finite whatever becomes of the weights.
+        recent = self._read()[-4:] or [0.0]
+        if not (math.isfinite(score) and math.isfinite(loss or 0) and any(map(math.isfinite, recent))):
+            self._answer(status="diverged")
+        seconds = self._seconds or time.perf_counter() - self._started
+        self._answer(status="ok", score=score, held_out_loss=loss, other_scores=others or {}, seconds=seconds)
+
+    def _answer(self, **facts: Any) -> NoReturn:
+        # The first frozen step is computed in any case, as an evaluation's batch would be.
+        frozen = max(0, self._computed_passes // self._profile.loop.accumulate - 1)
+        peak = torch.cuda.max_memory_allocated() if self._profile.device == "cuda" else None
+        self.finish(Outcome(steps=len(self._read()) + frozen, losses=self._curve, peak_bytes=peak, **facts))
