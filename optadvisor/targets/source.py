@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from optadvisor.errors import InputError
 from optadvisor.record import Record
-from optadvisor.targets.script.recognition import REQUIRED, module_file, outline
+from optadvisor.targets.recognition import REQUIRED, module_file, outline
 
 DEFAULT_BATCH_SIZE = 64
 MOST_STEPS = 100_000_000

@@ -131,5 +131,5 @@ def test_no_file_is_overwritten_unasked(cli, no_workers, model_file, tmp_path):
     (taken := tmp_path / "optimizer.py").write_text("mine")
     assert_refused(cli("recommend", "digits", "--export", taken), "already exists", "--force")
     assert_refused(cli("init", taken), "already exists")
-    assert_refused(cli("recommend", path := model_file(), "--export", path, "--force"), "model file itself")
+    assert_refused(cli("recommend", path := model_file(), "--export", path, "--force"), "was raced")
     assert taken.read_text() == "mine"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from optadvisor.targets.script.recognition import outline
+from optadvisor.targets.recognition import outline
 
 NAMES = "def make_model(): ...\ndef train_dataloader(): ...\ndef compute_loss(m, b): ...\n"
 LOOP = "for batch in data:\n    compute_loss(model, batch).backward()\n    optimizer.step()\n"

@@ -1,4 +1,4 @@
 """Untouched training scripts, and the objects of the frameworks that they use.
 
-`recognition` and `facts` import no torch. The rest runs inside the user's own program.
+`facts` imports no torch. The rest runs inside the user's own program.
 """

@@ -2,7 +2,7 @@
 
 from optadvisor.errors import InputError
 from optadvisor.targets.faults import blame
-from optadvisor.targets.script.recognition import REQUIRED, outline
+from optadvisor.targets.recognition import REQUIRED, outline
 from optadvisor.targets.shipping import code_path
 from optadvisor.targets.source import Source
 
