@@ -88,7 +88,9 @@ def _train(slot: Slot, workload: Workload, name: str, sizes: Sizes) -> Training:
     if losses[-1].isfinite():
         if known.capabilities.averages_weights:
             _refresh_batch_norm(workload, model, _batches(training, sizes.train_images, 1, workload.seed))
-        accuracy = -own_score(workload, model, list(_batches(testing, sizes.test_images, 1, workload.seed)))
+        accuracy = -own_score(workload, model, list(_batches(testing, sizes.test_images, 1, workload.seed)))[
+            0
+        ]
     return Training(
         losses=torch.stack(losses).tolist(),
         accuracy=accuracy,

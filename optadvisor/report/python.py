@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from optadvisor.catalog.cards import Card
+from optadvisor.report import kept
 from optadvisor.report.answer import Answer
 from optadvisor.report.embedding import Import, embedded, import_lines
 from optadvisor.report.options import standing
@@ -40,13 +41,14 @@ class Body:
 
 
 def python_module(advice: Answer, recommendation: Recommendation) -> str:
-    body = _call_theirs(advice) if recommendation.is_baseline else _build(advice, recommendation)
+    body = (_keep if recommendation.is_baseline else _build)(advice, recommendation)
+    options = {"interval": "step"} | (kept.lightning_options(advice) if recommendation.is_baseline else {})
     known = advice.profile.candidate(recommendation.optimizer)
     lightning = [
         "def lightning_optimizers(module):",
         '    """Return this from a LightningModule\'s `configure_optimizers`."""',
         f"    optimizer, scheduler = configure_optimizers(module, trainer_steps(module, otherwise={advice.steps}))",
-        '    return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}',
+        f"    return {{'optimizer': optimizer, 'lr_scheduler': {{'scheduler': scheduler, {repr(options)[1:-1]}}}}}",
     ]
     helpers = [*body.helpers, f"{OPTIM}.lightning:trainer_steps"]
     if known.capabilities.averages_weights:
@@ -92,6 +94,11 @@ def _edits(advice: Answer, recommendation: Recommendation) -> list[str]:
         for edit in script_edits(script)
     )
     return ["\n".join(["# In your code:", *steps])]
+
+
+def _keep(advice: Answer, recommendation: Recommendation) -> Body:
+    constant = kept.kept_constant(advice, recommendation)
+    return Body(kept.kept_function(advice), helpers=[kept.HELPER], constants=[constant])
 
 
 def _build(advice: Answer, recommendation: Recommendation) -> Body:
@@ -158,33 +165,3 @@ def _group(group: dict[str, Any]) -> str:
     options = [f"        {name!r}: {_literal(value)}," for name, value in group.items() if name != "params"]
     names = [f"            {name!r}," for name in group["params"]]
     return "\n".join(["    {", *options, "        'params': [", *names, "        ],", "    },"])
-
-
-def _call_theirs(advice: Answer) -> Body:
-    source, current = advice.request.source, advice.profile.current
-    assert current
-    if source.in_memory:
-        imports = ["pkgutil"]
-        # At import, because importing ours from the export may then take over the name of theirs.
-        loading = f"your_function = pkgutil.resolve_name({current.function!r})"
-    else:
-        imports = ["contextlib", "os", "runpy", "sys"]
-        loading = f"""\
-def your_function(model, steps):
-    path, folder = {str(source.path)!r}, {source.folder!r}
-    arguments, sys.argv = sys.argv, [path, *{list(source.arguments)!r}]
-    sys.path.insert(0, os.path.dirname(path))
-    try:
-        with contextlib.chdir(folder if os.path.isdir(folder) else "."):
-            return runpy.run_path(path)["configure_optimizers"](model, steps)
-    finally:
-        sys.argv = arguments"""
-    configure = f'''\
-def configure_optimizers(model, steps={advice.steps}):
-    """Return (optimizer, scheduler) from your own function, which no candidate beat."""
-    parts = setup_parts(your_function(model, steps))
-    optimizer = next(part for part in parts if isinstance(part, torch.optim.Optimizer))
-    schedulers = [part for part in parts if part is not optimizer]
-    return optimizer, schedulers[0] if schedulers else torch.optim.lr_scheduler.LambdaLR(optimizer, lambda _: 1)'''
-    modules = [(module, "") for module in (*imports, "torch")]
-    return Body(f"{loading}\n\n\n{configure}", modules, ["optadvisor.targets.model_file.current:setup_parts"])

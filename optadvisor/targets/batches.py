@@ -82,6 +82,8 @@ def size_in_bytes(batch: Batch) -> int:
 
 
 def rows(batch: Batch) -> int | None:
+    if isinstance(graphs := getattr(batch, "num_graphs", None), int):  # its tensors count nodes and edges
+        return graphs
     return next((len(tensor) for tensor in tensors(batch) if tensor.dim()), None)
 
 
@@ -90,7 +92,10 @@ def _bytes_view(leaf: Any) -> bytes | memoryview:
         dense = (
             leaf.detach() if leaf.layout == torch.strided else leaf.detach().to_sparse().coalesce().values()
         )
-        leaf = dense.cpu().contiguous().view(-1).view(torch.uint8).numpy() if dense.numel() else ""
+        flat = (
+            dense.cpu().contiguous().as_strided((dense.numel(),), (1,))
+        )  # a lone element may have any stride
+        leaf = flat.view(torch.uint8).numpy() if dense.numel() else ""
     if isinstance(leaf, np.ndarray) and leaf.dtype != object:
         return np.ascontiguousarray(leaf).reshape(-1).view(np.uint8).data
     return repr(leaf).encode()
@@ -101,13 +106,3 @@ def digest(batch: Batch) -> str:
     for leaf in leaves(batch):
         hashed.update(_bytes_view(leaf))
     return hashed.hexdigest()[:16]
-
-
-def row_digests(batch: Batch) -> set[int]:
-    """One fingerprint for each example, to see whether examples recur in other batches."""
-    count = rows(batch)
-    columns = [tensor for tensor in tensors(batch) if tensor.dim() and len(tensor) == count]
-    if not count or any(tensor.layout != torch.strided for tensor in columns):
-        return set()
-    table = np.hstack([np.frombuffer(_bytes_view(tensor), np.uint8).reshape(count, -1) for tensor in columns])
-    return {hash(row.tobytes()) for row in table}

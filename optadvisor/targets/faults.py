@@ -14,6 +14,11 @@ from optadvisor.errors import AdvisorError, InputError
 NOT_THE_USERS = (sysconfig.get_path("stdlib"), f"{Path(__file__).parents[1]}{os.sep}", "<frozen", "<string>")
 
 
+def is_users(file: object) -> bool:
+    """Whether this is a file of the user's own code, and not of Python, an installed library or ours."""
+    return isinstance(file, str) and not file.startswith(NOT_THE_USERS) and "-packages" not in file
+
+
 def is_out_of_memory(error: BaseException | None) -> bool:
     if error is None:
         return False
@@ -22,11 +27,7 @@ def is_out_of_memory(error: BaseException | None) -> bool:
 
 
 def _place(error: BaseException) -> str:
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(NOT_THE_USERS) and "-packages" not in frame.filename
-    ]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
     return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
 
 

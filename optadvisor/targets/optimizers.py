@@ -47,7 +47,9 @@ def blueprint_of(optimizer: Optimizer, model: nn.Module) -> Blueprint:
     defaults = _plain(optimizer.defaults)
     groups = [
         {
-            "params": [names[id(parameter)] for parameter in group["params"] if id(parameter) in names],
+            "params": [
+                names[id(each)] for each in group["params"] if id(each) in names and each.requires_grad
+            ],
             **{name: value for name, value in _plain(group).items() if (name, value) not in defaults.items()},
         }
         for group in optimizer.param_groups

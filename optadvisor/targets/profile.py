@@ -55,6 +55,13 @@ class CurrentSetup(Record):
     interval: int = 1  # updates between two steps of its scheduler
     blueprint: Blueprint | None = None
     plateau: Blueprint | None = None  # of a scheduler that follows a metric
+    monitor: str | None = None  # Lightning's name for that metric
+
+    def changes(self, lr: float, weight_decay: float) -> tuple[dict[str, float], dict[str, float]]:
+        """To run it at these peaks: factors for its groups' options, and the decay itself where it has none."""
+        pairs = {"lr": (lr, self.lr), "weight_decay": (weight_decay, self.weight_decay)}
+        factors = {name: wanted / own for name, (wanted, own) in pairs.items() if own and wanted != own}
+        return factors, {"weight_decay": weight_decay} if weight_decay and not self.weight_decay else {}
 
     @property
     def decays(self) -> bool:
@@ -94,11 +101,12 @@ class Fingerprint(Record):
     code: str
     weights: str
     data: str
+    method: int = 1  # raised whenever the same data would be batched or split in another way
 
     def difference(self, other: "Fingerprint") -> str | None:
         if self.code != other.code:
             return "the model file, or a module beside it, has changed"
-        if self.data != other.data:
+        if self.data != other.data and self.method == other.method:
             return "the data has changed: its first batches or its held-out batches differ"
         return "the model's first weights have changed" if self.weights != other.weights else None
 
@@ -136,6 +144,9 @@ class Profile(Record):
     untrained: tuple[str, ...] = ()  # parameters that the baseline leaves alone, and so every candidate does
     start: Start = "cached"
     carries_state: bool = False  # from one batch to the next, so held-out batches must follow each other
+    scoring_mode: tuple[bool, bool] = (True, False)  # in eval mode, and with gradients
+    heads: tuple[str, ...] = ()  # the last layers' weights, if the loss sees nothing but their output
+    own_score_name: str | None = None  # the first key of a dict from `evaluate`
     leaks: bool = False  # what the probes are scored on also occurs in their training data
     collapsed_loss: float | None = None  # on held-out data, with every layer's output made constant
     script: Understanding | None = None  # for a script, or a framework's objects
@@ -144,7 +155,7 @@ class Profile(Record):
     def score_name(self) -> str:
         if self.script and self.script.scoring.label:
             return self.script.scoring.label
-        return "score" if self.own_score else "held-out loss"
+        return (self.own_score_name or "score") if self.own_score else "held-out loss"
 
     def candidate(self, optimizer: str) -> Card:
         """The run's registry: the catalogue, the user's set-up and the user's own candidates."""

@@ -1,5 +1,6 @@
 """Every source of randomness that a model file can draw on, seeded and kept apart."""
 
+import copy
 import random
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -50,6 +51,12 @@ class Randomness:
         for candidate in candidates:
             if isinstance(candidate, GENERATOR_TYPES) and candidate not in self._generators:
                 self._generators.append(candidate)
+
+    def extended(self, candidates: Iterable[object]) -> "Randomness":
+        wider = copy.copy(self)
+        wider._generators = self._generators[:]
+        wider.adopt(candidates)
+        return wider
 
     def state(self) -> list[Any]:
         return [_state(generator) for generator in self._generators]

@@ -56,13 +56,6 @@ def read_options(groups: Sequence[Mapping[str, Any]]) -> dict[Key, float]:
     return options
 
 
-def set_option(group: dict[str, Any], option: str, value: float) -> None:
-    if option == "beta1":
-        group["betas"] = (value, *group["betas"][1:])
-    else:
-        group[option] = value
-
-
 def curve_of(readings: Mapping[int, Mapping[Key, float]]) -> ScheduleCurve | None:
     """From `read_options` at rising steps, the first and last among them. None if nothing changes."""
     import numpy as np

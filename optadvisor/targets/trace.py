@@ -108,6 +108,10 @@ class Trace(TorchFunctionMode):
         self.products.append(Product(matrices, name, output.grad_fn, is_frozen))
         return len(self.products) - 1
 
+    def forget_tensors(self) -> None:
+        """Keep the counts alone, so that the model can be freed."""
+        self._parameters, self._made_of, self.products = {}, {}, []
+
     def heads(self) -> list[int]:
         """The places of the products that feed no later one."""
         nodes = [product.node for product in self.products if product.node]

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from optadvisor.optim.setups import set_option
 from optadvisor.targets.profile import CurrentSetup
-from optadvisor.targets.schedule import set_option
 from optadvisor.trials.values import Settings
 
 COUNTED_IN_STEPS = ("warmup_steps", "total_steps", "switch_step")  # a schedule that an optimizer keeps itself
@@ -25,14 +25,9 @@ class Squeeze:
         self._groups = groups
         self.is_needed = steps != real_steps
         self._options = current.curve.squeezed(steps) if current.curve and self.is_needed else {}
-        factors = {
-            "lr": settings.lr / current.lr if current.lr else 1.0,
-            "weight_decay": settings.weight_decay / current.weight_decay if current.weight_decay else 1.0,
-        }
-        self._factors = {name: factor for name, factor in factors.items() if factor != 1}
+        self._factors, options = current.changes(settings.lr, settings.weight_decay)
         for group in groups:
-            if not current.weight_decay and settings.weight_decay and "weight_decay" in group:
-                group["weight_decay"] = settings.weight_decay
+            group.update({name: value for name, value in options.items() if name in group})
             for name in COUNTED_IN_STEPS:
                 if type(group.get(name)) is int and group[name]:
                     group[name] = max(1, round(group[name] * steps / real_steps))

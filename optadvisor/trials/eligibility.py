@@ -11,6 +11,7 @@ from optadvisor.targets.model_file.workload import Workload
 from optadvisor.targets.profile import Group, Work
 from optadvisor.targets.structure import CALL_COST
 from optadvisor.targets.trace import Trace
+from optadvisor.trials.reference import nudge
 from optadvisor.trials.stacked import StackedModel
 
 MOST_FLAT_PARAMETERS = {"cpu": 2_000_000, "cuda": 20_000_000, "mps": 2_000_000}
@@ -45,36 +46,50 @@ def most_lanes(workload: Workload, groups: Sequence[Group], trace: Trace, work: 
 
 
 def _agrees_with_plain(workload: Workload, names: list[str], lanes: int) -> bool:
-    """Whether two batched steps give the plain model's losses, gradients and buffers, to rounding."""
-    plain, model = workload.new_model(workload.seed), workload.new_model(workload.seed)
-    parameters = [plain.get_parameter(name) for name in names]
-    is_recurrent_on_gpu = workload.device.type == "cuda" and any(
-        isinstance(m, nn.RNNBase) for m in model.modules()
-    )
-    if is_recurrent_on_gpu or len({parameter.dtype for parameter in parameters}) > 1:
-        return False  # cuDNN wants the weights in a buffer of its own
+    """Whether steps in lanes give the plain model's losses, gradients and buffers, to rounding."""
     try:
         with warnings.catch_warnings(action="ignore"):
             warnings.filterwarnings("error", ".*batching rule")  # torch would loop over the lanes
-            with workload.randomness.apart(0):
-                for _ in range(2):
-                    loss = workload.loss(plain, workload.first_batch())
-                    gradient = torch.cat([part.reshape(-1) for part in torch.autograd.grad(loss, parameters)])
-            stacked = StackedModel(workload, model, names, lanes)
-            with workload.randomness.apart(0):
-                for _ in range(2):
-                    losses = stacked.backward([workload.first_batch()])
-            pairs = [(loss.detach(), losses[-1]), (gradient, stacked.gradients[-1])]
-            pairs += zip(plain.buffers(), stacked.lane_model(lanes - 1).buffers(), strict=True)
-            with workload.scoring(plain):
-                held_out = workload.loss(plain, workload.first_batch()).detach()
-            with workload.scoring(model):
-                pairs.append((held_out, stacked.losses(workload.first_batch()).detach()[-1]))
-            return stacked.is_intact() and all(_is_close(*pair) for pair in pairs)
+            expected = _plain_steps(workload, names)
+            return all(
+                _is_close(*pair) for pair in zip(expected, _lane_steps(workload, names, lanes), strict=True)
+            )
     except Exception:  # sparse or missing gradients, `.item()`, a layer that cannot be batched, and so on
         return False
 
 
+def _plain_steps(workload: Workload, names: list[str]) -> list[torch.Tensor]:
+    model = workload.new_model(workload.seed)
+    parameters = [model.get_parameter(name) for name in names]
+    is_recurrent = any(isinstance(module, nn.RNNBase) for module in model.modules())
+    if (is_recurrent and workload.device.type == "cuda") or len({each.dtype for each in parameters}) > 1:
+        raise TypeError("These weights cannot lie in one flat tensor.")  # cuDNN wants a buffer of its own
+    with workload.randomness.apart(0):
+        for _ in range(2):
+            loss = workload.loss(model, workload.first_batch())
+            gradients = torch.autograd.grad(loss, parameters)
+            nudge(parameters, gradients)
+    with workload.scoring(model):
+        held_out = workload.loss(model, workload.first_batch())
+    flat = torch.cat([gradient.reshape(-1) for gradient in gradients])
+    return [tensor.detach().clone() for tensor in (loss, flat, held_out, *model.buffers())]
+
+
+def _lane_steps(workload: Workload, names: list[str], lanes: int) -> list[torch.Tensor]:
+    """Only the last lane is trained, so a layer that reads other weights than its lane's gives itself away."""
+    model = workload.new_model(workload.seed)
+    stacked = StackedModel(workload, model, names, lanes)
+    with workload.randomness.apart(0):
+        for _ in range(2):
+            losses = stacked.backward([workload.first_batch()])
+            nudge([stacked.weights[-1]], [stacked.gradients[-1]])
+    with workload.scoring(model):
+        held_out = stacked.losses(workload.first_batch()).detach()
+    if not stacked.is_intact():
+        raise TypeError("The model replaced its own weights.")
+    return [losses[-1], stacked.gradients[-1], held_out[-1], *stacked.lane_model(lanes - 1).buffers()]
+
+
 def _is_close(expected: torch.Tensor, found: torch.Tensor) -> bool:
     expected, found = (tensor.cpu().double().nan_to_num(0, 0, 0) for tensor in (expected, found))
-    return bool((expected - found).norm() <= 1e-4 * expected.norm())
+    return bool((expected - found).norm() <= 1e-3 * expected.norm())

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from importlib.metadata import version
 from itertools import islice
+from typing import Any
 
 import psutil
 import torch
@@ -14,139 +15,198 @@ from torch import nn
 
 from optadvisor.errors import InputError
 from optadvisor.slot import Slot
-from optadvisor.targets.batches import digest, rows
+from optadvisor.targets.batches import Batch, rows
 from optadvisor.targets.faults import blame
 from optadvisor.targets.model_file.current import describe_current
 from optadvisor.targets.model_file.definition import stated_scales
-from optadvisor.targets.model_file.split import MOST_HELD_OUT_BATCHES
+from optadvisor.targets.model_file.training_data import MOST_HELD_OUT_BATCHES, some_of
 from optadvisor.targets.model_file.workload import Workload, open_workload
-from optadvisor.targets.profile import Fingerprint, Profile, Timing
+from optadvisor.targets.pretrained import notice_pretraining
+from optadvisor.targets.profile import CurrentSetup, Fingerprint, Profile, Timing
+from optadvisor.targets.soundness import collapsed_loss
 from optadvisor.targets.source import Objects, Source, check_length
-from optadvisor.targets.structure import count_work, parameter_groups
-from optadvisor.targets.trace import Trace
+from optadvisor.targets.structure import count_work, parameter_groups, untrained_names
 from optadvisor.trials.eligibility import most_lanes, thread_count
+from optadvisor.trials.first_step import FirstStep, first_step
 from optadvisor.trials.loop import threads
+from optadvisor.trials.own import describe_candidates
+from optadvisor.trials.reference import ShortRun, choose_start, short_run
 from optadvisor.trials.scoring import own_score
 
+UNSTATED_STEPS = 2_000  # only for `check` to build the set-up with, where the length is not given yet
 TIMING_SECONDS = 0.1
 SLOWEST_RETIMED = 30  # seconds; a first step may also page in the weights, so it is no fair sample
 
 
-def fingerprint(slot: Slot, origin: Source | Objects, seed: int) -> Fingerprint:
-    with threads(1):
-        return open_workload(origin, seed, slot.device).fingerprint
-
-
 def inspect_workload(slot: Slot, origin: Source | Objects, seed: int) -> Profile:
     started = time.perf_counter()
-    prints = fingerprint(slot, origin, seed)
-    load_seconds = time.perf_counter() - started
-    workload = open_workload(origin, seed, slot.device)
-    slot.report(None)
-    with threads(1), workload.randomness.apart(seed):
-        return _profile(workload, prints, load_seconds)
+    with threads(1):
+        workload = open_workload(origin, seed, slot.device)
+        prints = workload.fingerprint
+        load_seconds = time.perf_counter() - started
+        slot.report(None)
+        reference = _reference(workload)
+        start = choose_start(workload, reference)
+        workload.start = start
+        workload.find_scoring_mode()
+        slot.report(None)
+        with workload.randomness.apart(seed):
+            return _profile(workload, reference, prints, load_seconds)
 
 
-def _profile(workload: Workload, prints: Fingerprint, load_seconds: float) -> Profile:
-    definition, model = workload.definition, workload.new_model(workload.seed)
-    trace, first_seconds = _first_step(workload, model)
-    scales = dict.fromkeys(map(id, model.parameters()), 1.0) | stated_scales(definition, model)
-    groups = parameter_groups(model, trace, scales)
-    parameters = sum(group.size for group in groups)
-    work = count_work(model, groups, trace, workload.loop.accumulate)
-    thread_total = thread_count(workload, parameters, work)
-    gradients = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
-    sparse = any(gradient.is_sparse for gradient in gradients)
-    if sparse and workload.loop.clip_grad_norm:
-        raise InputError("CLIP_GRAD_NORM cannot be used with sparse gradients, which torch cannot clip.")
-    notes = tuple(_notes(model))
-    with threads(thread_total):
-        step_seconds = _time_step(workload, model, first_seconds / thread_total)
-        held_out_seconds = _validate(workload, model)
-    current = (
-        describe_current(definition.configure_optimizers, model) if definition.configure_optimizers else None
-    )
-    first = [digest(batch) for batch in islice(workload.streams.batches(1.0, workload.seed), 2)]
+def _reference(workload: Workload) -> ShortRun:
+    """The first trial after loading, so that nothing can have carried over into it."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return short_run(workload, "restored")
+    except InputError:
+        first_step(workload, workload.new_model(workload.seed))  # which may name the cause better
+        raise
+
+
+def _profile(workload: Workload, reference: ShortRun, prints: Fingerprint, load_seconds: float) -> Profile:
+    definition = workload.definition
     steps_per_epoch = _steps_per_epoch(workload)
-    full_batch = first[0] == first[1] or steps_per_epoch == 1
+    steps = _steps(workload, steps_per_epoch)
+    full_batch = reference.batches[0] == reference.batches[1] or steps_per_epoch == 1
+    facts = _about_model(workload, reference, steps)
+    timing = facts.pop("timing") | {
+        "load_seconds": load_seconds,
+        "batch_seconds": workload.streams.seconds_a_batch,
+    }
+    step: FirstStep = facts.pop("step")
+    is_plain = workload.start == "cached" and not reference.changes_model and not facts["complex_weights"]
+    seen = 1 - (1 - workload.training.recurrence) ** ((steps or 1) * workload.loop.accumulate)
     return Profile(
-        steps=_steps(workload, steps_per_epoch),
+        **facts,
+        steps=steps,
         steps_per_epoch=steps_per_epoch,
-        batch_size=rows(workload.first_batch()),
-        parameters=parameters,
-        groups=groups,
+        batch_size=workload.training.batch_size or rows(workload.first_batch()),
         held_out=workload.training.kind,
         held_out_batches=len(workload.held_out) or MOST_HELD_OUT_BATCHES,
         smallest_fraction=workload.training.smallest_fraction if workload.held_out else 1.0,
+        leaks=seen > 0.5 and not full_batch,
         own_score=definition.evaluate is not None,
         maximize=definition.maximize,
-        sparse_gradients=sparse,
-        batch_norm=any(
-            isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training for m in model.modules()
-        ),
         full_batch=full_batch,
         noiseless=full_batch and _is_repeatable(workload),
         loop=workload.loop,
-        current=current,
         device=workload.device.type,
-        lanes=most_lanes(workload, groups, trace, work),
-        threads=thread_total,
-        work=work,
-        timing=Timing(
-            load_seconds=load_seconds,
-            step_seconds=step_seconds,
-            held_out_batch_seconds=held_out_seconds,
-            batch_seconds=workload.streams.seconds_a_batch,
-            memory_bytes=psutil.Process().memory_info().rss,
-        ),
+        lanes=most_lanes(workload, facts["groups"], step.trace, facts["work"]) if is_plain else 0,
+        start=workload.start,
+        scoring_mode=workload.scoring_mode,
+        timing=Timing(**timing, memory_bytes=psutil.Process().memory_info().rss),
         fingerprint=prints,
         versions={
             "optadvisor": version("optadvisor"),
             "torch": str(torch.__version__),
             "python": platform.python_version(),
         },
-        notes=notes,
     )
 
 
-def _first_step(workload: Workload, model: nn.Module) -> tuple[Trace, float]:
-    batch, trace = workload.first_batch(), Trace(model)
-    started = time.perf_counter()
-    try:
-        with warnings.catch_warnings(), blame("compute_loss"), trace:
-            warnings.filterwarnings("error", "Using a target size")
-            loss = workload.loss(model, batch)
-    except InputError as error:
-        if isinstance(error.__cause__, UserWarning):
-            raise InputError(f"{error} As it is, the model would learn only the mean.") from error
-        raise
-    if not isinstance(loss, torch.Tensor):
-        remedy = (
-            "a number has no gradient, so drop `.item()`"
-            if isinstance(loss, float)
-            else "return the loss alone"
+def _about_model(workload: Workload, reference: ShortRun, steps: int | None) -> dict[str, Any]:
+    """Those of a profile's fields that need a model, all from one, which is then let go."""
+    model = workload.new_model(workload.seed)
+    pretraining = notice_pretraining(model.named_parameters())
+    step = first_step(workload, model)
+    sparse = any(weight.grad is not None and weight.grad.is_sparse for weight in model.parameters())
+    if sparse and workload.loop.clip_grad_norm:
+        raise InputError("CLIP_GRAD_NORM cannot be used with sparse gradients, which torch cannot clip.")
+    notes = list(_notes(workload, model, step))
+    trainable = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+    all_groups = parameter_groups(model, step.trace)
+    thread_total = thread_count(
+        workload, trainable, count_work(model, all_groups, step.trace, workload.loop.accumulate)
+    )
+    with threads(thread_total):
+        timing = {"step_seconds": _time_step(workload, model, step.seconds / thread_total)}
+        timing["held_out_batch_seconds"], other_scores = _validate(workload, model)
+        facts = _about_loss(workload, model, step, reference)
+    own_candidates, own_groups = describe_candidates(workload.definition, model)
+    current, scales = _baseline(workload, model, steps)
+    groups = parameter_groups(model, step.trace, scales)
+    if untrained := untrained_names(model, groups):
+        notes.append(
+            f"Your set-up leaves {len(untrained)} tensors untrained, such as {untrained[0]}, and so do all."
         )
-        raise InputError(f"compute_loss must return a scalar tensor, not {type(loss).__name__}: {remedy}.")
-    if loss.numel() != 1:
-        raise InputError(f"compute_loss must return a scalar, not shape {tuple(loss.shape)}. Take its mean.")
-    if not loss.requires_grad:
-        raise InputError(
-            "The loss from compute_loss has no gradient: it is detached from the model. "
-            "Look for `.detach()`, `torch.no_grad()`, `argmax` or a new `torch.tensor(...)`."
+        for name in untrained:
+            model.get_parameter(name).requires_grad_(False)
+        pretraining = notice_pretraining(model.named_parameters())
+    step.trace.forget_tensors()
+    return facts | {
+        "step": step,
+        "timing": timing,
+        "parameters": sum(group.size for group in groups),
+        "groups": groups,
+        "untrained": untrained,
+        "current": current,
+        "own_candidates": own_candidates,
+        "own_groups": own_groups,
+        "own_score_name": next(iter(other_scores), None),
+        "sparse_gradients": sparse,
+        "complex_weights": any(weight.is_complex() and weight.requires_grad for weight in model.parameters()),
+        "batch_norm": any(
+            isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training for m in model.modules()
+        ),
+        "pretrained": pretraining.share,
+        "adapters": pretraining.adapters,
+        "threads": thread_total,
+        "work": count_work(model, groups, step.trace, workload.loop.accumulate),
+        "notes": notes,
+    }
+
+
+def _baseline(
+    workload: Workload, model: nn.Module, steps: int | None
+) -> tuple[CurrentSetup | None, dict[int, float]]:
+    """And by `id`, the parameters that candidates train, with their rates' scales."""
+    definition, current = workload.definition, None
+    scales = dict.fromkeys(map(id, model.parameters()), 1.0)
+
+    def loss() -> torch.Tensor:
+        model.zero_grad()
+        (value := workload.loss(model, workload.first_batch())).backward()
+        return value
+
+    if definition.configure_optimizers:
+        length = steps or UNSTATED_STEPS
+        current, scales = describe_current(
+            definition.configure_optimizers, model, length, workload.steps_per_epoch, loss
         )
-    if not loss.isfinite():
-        raise InputError(
-            f"compute_loss is not finite at the start: it gave {loss.item()} before any training. "
-            "Look for missing values in the data, or a log or a division at zero."
-        )
-    with blame("The backward pass of compute_loss"):
-        loss.backward()
-    if all(parameter.grad is None for parameter in model.parameters()):
-        raise InputError(
-            "The loss from compute_loss has no gradient for the model that it was given. "
-            "Use its `model` argument, not a global model."
-        )
-    return trace, time.perf_counter() - started
+    if definition.param_groups:
+        scales = dict.fromkeys(scales, 1.0) | stated_scales(definition, model)
+    return current, scales
+
+
+def _about_loss(workload: Workload, model: nn.Module, step: FirstStep, reference: ShortRun) -> dict[str, Any]:
+    batches = workload.held_out[:2] or [workload.first_batch()]
+
+    def loss(batch: Batch = batches[0]) -> float:
+        with blame("compute_loss, on a held-out batch,"), workload.scoring(model):
+            return float(workload.loss(model, workload.on_device(batch)).detach())
+
+    before, _, after = loss(), loss(batches[-1]), loss()
+    # A teacher beside the model collapses with it if it follows the model's weights.
+    beside = [
+        module
+        for module in workload.loading.training_state.modules
+        if workload.loading.training_state.has_moved(module)
+    ]
+    models = nn.ModuleList([model, *beside])
+    moving = {
+        id(weight)
+        for name, weight in model.named_parameters()
+        if weight.requires_grad or name in reference.moved
+    }
+    collapsed = collapsed_loss(models, moving | set(map(id, models[1:].parameters())), loss)
+    # Then a constant does well by the loss, whatever the user's own score finds that a probe has learned.
+    is_collapsible = collapsed is not None and collapsed < before - abs(before) / 2
+    return {
+        "carries_state": not math.isclose(before, after, rel_tol=1e-5),
+        "collapsed_loss": collapsed,
+        "heads": () if is_collapsible and workload.definition.evaluate else step.heads,
+    }
 
 
 def _is_repeatable(workload: Workload) -> bool:
@@ -156,7 +216,7 @@ def _is_repeatable(workload: Workload) -> bool:
     return first == second
 
 
-def _notes(model: nn.Module) -> Iterator[str]:
+def _notes(workload: Workload, model: nn.Module, step: FirstStep) -> Iterator[str]:
     named = list(model.named_parameters())
     if frozen := sum(parameter.numel() for _, parameter in named if not parameter.requires_grad):
         yield f"{frozen:,} parameters are frozen."
@@ -164,13 +224,19 @@ def _notes(model: nn.Module) -> Iterator[str]:
         yield f"{len(unused)} tensors got no gradient in the first step, such as {unused[0]}."
     if resting := [name for name, module in model.named_modules() if not module.training]:
         yield f"{len(resting)} submodules are in eval mode and are kept so, such as {resting[0]}."
+    if step.outside:
+        yield f"The loss uses {step.outside:,} parameters outside the model. No optimizer trains them."
+    if not workload.scoring_mode[0]:
+        yield "The loss cannot be computed in eval mode, so probes are scored in training mode."
+    if workload.start != "cached":
+        yield "Training changes state beside the model, so each probe starts it afresh and loads its own batches."
 
 
 def _time_step(workload: Workload, model: nn.Module, first_seconds: float) -> float:
     if first_seconds > SLOWEST_RETIMED:
         return first_seconds * workload.loop.accumulate
     started, times = time.perf_counter(), []
-    for batch in islice(workload.streams.batches(1.0, workload.seed), 20):
+    for batch in islice(workload.batches(1.0, workload.seed), 20):
         before = time.perf_counter()
         with blame("compute_loss"):
             loss = workload.loss(model, workload.on_device(batch))
@@ -182,29 +248,25 @@ def _time_step(workload: Workload, model: nn.Module, first_seconds: float) -> fl
     return sorted(times)[(len(times) - 1) // 2] * workload.loop.accumulate
 
 
-def _validate(workload: Workload, model: nn.Module) -> float:
-    """Seconds to score one held-out batch."""
+def _validate(workload: Workload, model: nn.Module) -> tuple[float, dict[str, float]]:
+    """Seconds to score one held-out batch, and any dict that `evaluate` gives."""
     # The user's score may need more than a batch to be defined at all.
-    batches = workload.held_out[: 4 if workload.definition.evaluate else 1] or [workload.first_batch()]
-    mode = workload.scoring_mode
+    batches = some_of(workload.held_out, 4 if workload.definition.evaluate else 1) or [workload.first_batch()]
     started = time.perf_counter()
-    with blame("compute_loss, on a held-out batch,"), workload.scoring(model, mode):
+    with blame("compute_loss, on a held-out batch,"), workload.scoring(model):
         loss = float(workload.loss(model, workload.on_device(batches[0])).detach())
     if not math.isfinite(loss):
         raise InputError(
             f"compute_loss is not finite on a held-out batch: it gave {loss} before any training."
         )
     loss_ended = time.perf_counter()
-    if workload.definition.evaluate:
-        own_score(workload, model, batches)
-    return loss_ended - started + (time.perf_counter() - loss_ended) / len(batches)
+    named = own_score(workload, model, batches)[1] if workload.definition.evaluate else {}
+    return loss_ended - started + (time.perf_counter() - loss_ended) / len(batches), named
 
 
 def _steps_per_epoch(workload: Workload) -> int | None:
-    batches = workload.training.batches_per_epoch
-    if batches is None and workload.source.epochs is not None:
-        batches = workload.training.count_batches()
-    return batches and math.ceil(batches / workload.loop.accumulate)
+    is_wanted = workload.training.batches_per_epoch or workload.source.epochs is not None
+    return workload.steps_per_epoch() if is_wanted else None
 
 
 def _steps(workload: Workload, steps_per_epoch: int | None) -> int | None:

@@ -1,6 +1,5 @@
 """The training loop: a cohort becomes one outcome for each of its trials."""
 
-import math
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -9,23 +8,25 @@ from itertools import islice
 
 import numpy as np
 import torch
+from torch import nn
 
 from optadvisor.errors import InputError
 from optadvisor.slot import Slot
+from optadvisor.targets.batches import Batch
 from optadvisor.targets.faults import blame, is_out_of_memory
 from optadvisor.targets.model_file.workload import Workload, open_workload
 from optadvisor.targets.profile import Profile
 from optadvisor.targets.source import Objects, Source
+from optadvisor.trials.divergence import has_diverged
 from optadvisor.trials.lanes import LaneLearner
 from optadvisor.trials.learner import Learner
-from optadvisor.trials.plain import PlainLearner
-from optadvisor.trials.scoring import held_out_batches, score_lanes
+from optadvisor.trials.plain import PlainLearner, needs_fresh_statistics, refresh_statistics
+from optadvisor.trials.scoring import gain_over_constant, held_out_batches, score_lanes
 from optadvisor.trials.values import Cohort, Heartbeat, Mismatch, Outcome, Trial
 
 STEPS_BETWEEN_CHECKS = 32  # for divergence; each one waits on the device
 SECONDS_BETWEEN_NOTES = 0.2
-# Weights this large overflow in one or two products, so code that then raises has met a divergence.
-RUNAWAY = 1e8
+FEWEST_STEPS_TO_LEARN = 10
 
 
 @contextmanager
@@ -49,18 +50,35 @@ def run_cohort(
         workload = open_workload(origin, seed, slot.device)
         if difference := profile.fingerprint.difference(workload.fingerprint):
             return Mismatch(difference)
-        spent = 0
-        if cohort.lanes:
-            outcomes = _Training(slot, workload, profile, cohort, range(len(cohort.trials))).run(
-                as_lanes=True
-            )
-            if outcomes[0].status != "failed":
-                return outcomes
-            # An error in one lane stops them all, and may be the fault of lanes, so each runs again alone.
-            spent = outcomes[0].steps
-        alone = (_Training(slot, workload, profile, cohort, [index]) for index in range(len(cohort.trials)))
-        outcomes = [training.run(as_lanes=False)[0] for training in alone]
-        return [outcome.model_copy(update={"steps": outcome.steps + spent}) for outcome in outcomes]
+        workload.follow(profile)
+        outcomes = _run_trials(slot, workload, profile, cohort)
+        if workload.start == "cached" and workload.is_disturbed():
+            # It changed state later than the inspection looked, so the fast paths may have differed.
+            workload.forget_batches()
+            workload.start = "restored"
+            outcomes = _run_trials(slot, workload, profile, cohort)
+        return outcomes
+
+
+def _run_trials(slot: Slot, workload: Workload, profile: Profile, cohort: Cohort) -> list[Outcome]:
+    spent = 0
+    is_refreshed = any(needs_fresh_statistics(profile, trial.settings) for trial in cohort.trials)
+    is_ours = all(
+        profile.candidate(trial.settings.optimizer).origin == "catalogue" for trial in cohort.trials
+    )
+    if cohort.lanes and workload.start == "cached" and is_ours and not is_refreshed:
+        outcomes = _Training(slot, workload, profile, cohort, range(len(cohort.trials))).run(as_lanes=True)
+        if not any(outcome.reason and outcome.held_out_loss is None for outcome in outcomes):
+            return outcomes
+        # An error in one lane stops them all, and may be the fault of lanes, so each runs again alone.
+        spent = outcomes[0].steps
+    outcomes = []
+    for index in range(len(cohort.trials)):
+        (outcome,) = _Training(slot, workload, profile, cohort, [index]).run(as_lanes=False)
+        outcomes.append(outcome.model_copy(update={"steps": outcome.steps + spent}))
+        if workload.start == "cached" and workload.is_disturbed():
+            break
+    return outcomes
 
 
 class _Training:
@@ -73,64 +91,65 @@ class _Training:
         self._learner: Learner | None = None
         self._losses: list[list[float]] = []  # a row for each step
         self._unread: list[torch.Tensor] = []
+        self._latest: list[Batch] = []
         self._path: list[torch.Tensor] = []
         self._noted_step, self._noted_at = 0, time.monotonic()
 
     def run(self, as_lanes: bool) -> list[Outcome]:
+        workload, seed = self._workload, self._trials[0].seed
         try:
-            with blame("Training"), self._workload.randomness.apart(self._trials[0].seed + 1):
-                return self._train_and_score(as_lanes)
+            model = workload.new_model(seed)
+            with blame("Training"), workload.randomness.apart(seed + 1):
+                return self._train_and_score(model, as_lanes)
         except InputError as error:
             return self._after_error(error)
 
-    def _train_and_score(self, as_lanes: bool) -> list[Outcome]:
-        workload, trial = self._workload, self._trials[0]
-        model = workload.new_model(trial.seed)
+    def _train_and_score(self, model: nn.Module, as_lanes: bool) -> list[Outcome]:
+        workload, profile, trial = self._workload, self._profile, self._trials[0]
         learner = self._learner = (
-            LaneLearner(workload, self._profile, model, self._trials)
+            LaneLearner(workload, profile, model, self._trials)
             if as_lanes
-            else PlainLearner(workload, self._profile, model, trial)
+            else PlainLearner(workload, profile, model, trial)
         )
-        batches = workload.streams.batches(trial.data_fraction, trial.seed)
-        keeps_path = self._profile.parameters == 2
+        batches = workload.batches(trial.data_fraction, trial.seed)
+        keeps_path = profile.parameters == 2 and not (profile.untrained or profile.complex_weights)
         started = time.perf_counter()
         for step in range(1, trial.steps + 1):
             if keeps_path:
                 self._path.append(learner.weights().clone())
-            self._unread.append(learner.step(list(islice(batches, workload.loop.accumulate))))
+            self._latest = list(islice(batches, workload.loop.accumulate))
+            self._unread.append(learner.step(self._latest))
             self._note()
             if step % STEPS_BETWEEN_CHECKS == 0 and self._all_diverged():
                 return [self._outcome(lane, status="diverged") for lane in range(len(self._trials))]
         learner.finish()
         self._read_losses()
         seconds = (time.perf_counter() - started) / len(self._trials)
+        if isinstance(learner, PlainLearner) and trial.steps:
+            refresh_statistics(learner, profile, batches)
 
-        held_out = held_out_batches(workload, batches, self._cohort.held_out_batches)
-        outcomes = []
-        for lane, scores in enumerate(
-            score_lanes(workload, model, learner, held_out, self._cohort.folds, self._note)
-        ):
-            if math.isfinite(scores.score):
-                outcomes.append(self._outcome(lane, status="ok", seconds=seconds, **vars(scores)))
-            else:
-                outcomes.append(self._outcome(lane, status="diverged"))
-        return outcomes
+        held_out = self._latest = held_out_batches(workload, batches, self._cohort.held_out_batches)
+        scored = score_lanes(workload, model, learner, held_out, self._cohort.folds, self._note)
+        finished = [lane for lane, facts in enumerate(scored) if facts["status"] == "ok"]
+        if finished and profile.heads and trial.steps >= FEWEST_STEPS_TO_LEARN:
+            best = min(finished, key=lambda lane: scored[lane]["held_out_loss"])
+            scored[best]["gain_over_constant"] = gain_over_constant(
+                workload, learner.lane_model(best), profile.heads, held_out
+            )
+        return [self._outcome(lane, seconds=seconds, **facts) for lane, facts in enumerate(scored)]
 
     def _after_error(self, error: InputError) -> list[Outcome]:
         self._read_losses()
         facts: dict[str, object] = {"status": "failed", "reason": str(error)}
         if is_out_of_memory(error):
             facts |= {"reason": "It ran out of memory.", "out_of_memory": True}
-        elif len(self._trials) == 1 and self._ran_away():
-            facts["status"] = "diverged"
+        elif isinstance(learner := self._learner, PlainLearner):
+            losses = [row[0] for row in self._losses]
+            if has_diverged(
+                error, losses, learner.weights(), lambda: list(map(learner.losses, self._latest))
+            ):
+                facts["status"] = "diverged"
         return [self._outcome(lane, **facts) for lane in range(len(self._trials))]
-
-    def _ran_away(self) -> bool:
-        if self._learner is None or not self._losses:
-            return False
-        first, last = self._losses[0][0], self._losses[-1][0]
-        largest_weight = float(self._learner.weights().abs().max())
-        return not (largest_weight < RUNAWAY and last - first < RUNAWAY**0.5 * (abs(first) + 1))
 
     def _outcome(self, lane: int, **facts: object) -> Outcome:
         return Outcome.model_validate(

@@ -38,7 +38,7 @@ FAULTY_FILES = {
     "no loader": ("def train_dataloader(): pass", ["train_dataloader", "NoneType"]),
     "no validation batches": ("def val_dataloader(): return []", ["val_dataloader", "no batches"]),
     "bad validation batches": ("def val_dataloader(): return [(X[:, :2], Y)]", ["held-out batch", "line 18"]),
-    "bad score": ("def evaluate(m, b): return {'accuracy': 1}", ["evaluate", "one number"]),
+    "bad score": ("def evaluate(m, b): return 'good'", ["evaluate", "one number"]),
     "no length": ("del STEPS", ["STEPS", "--steps"]),
     "bad length": ("STEPS = 0.5", ["STEPS", "whole number"]),
     "bad accumulation": ("ACCUMULATE = 0", ["ACCUMULATE"]),
@@ -48,16 +48,16 @@ FAULTY_FILES = {
     ),
     "a GAN": (OPTIMIZER.format("o, torch.optim.Adam(model.parameters())"), ["several optimizers"]),
     "per-epoch schedule": (
-        OPTIMIZER.format("o, torch.optim.lr_scheduler.StepLR(o, 30)"),
-        ["ignores `steps`"],
+        OPTIMIZER.format("o, torch.optim.lr_scheduler.CosineAnnealingLR(o, 5)"),
+        ["meant for epochs", '"interval": "epoch"'],
     ),
     "fixed-length schedule": (
-        OPTIMIZER.format("o, torch.optim.lr_scheduler.OneCycleLR(o, 0.1, 120)"),
-        ["`steps`"],
+        OPTIMIZER.format("o, torch.optim.lr_scheduler.OneCycleLR(o, 0.1, 12)"),
+        ["must last for 120 updates"],
     ),
-    "plateau schedule": (
-        OPTIMIZER.format("o, torch.optim.lr_scheduler.ReduceLROnPlateau(o)"),
-        ["ignores `steps`"],
+    "a loss's own parameters": (
+        "W = nn.Parameter(torch.ones(3))\n" + OPTIMIZER.format("torch.optim.SGD([W, *model.parameters()])"),
+        ["3 parameters that are not in the model", "nn.ModuleDict"],
     ),
 }
 

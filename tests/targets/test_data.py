@@ -7,6 +7,7 @@ import torch
 
 from optadvisor.errors import InputError
 from optadvisor.targets.model_file import streams
+from optadvisor.trials.scoring import held_out_batches
 from tests.loaded import trial
 
 # Each example carries its identity as a third element.
@@ -14,11 +15,11 @@ IDS = "ID = torch.arange(1000)\nDATA = TensorDataset(X, Y, ID)\n"
 FIXED = "[(X[at : at + 20], Y[at : at + 20], ID[at : at + 20]) for at in range(0, 1000, 20)]"
 SPLITTABLE = {
     "shuffled": ("DataLoader(DATA, 16, shuffle=True)", "examples"),
-    "in order": ("DataLoader(DATA, 16)", "examples"),
+    "in order": ("DataLoader(DATA, 16)", "batches"),
     "dataset": ("DATA", "examples"),
     "subset": ("DataLoader(torch.utils.data.Subset(DATA, range(500)), 16, shuffle=True)", "examples"),
     "with replacement": ("DataLoader(DATA, 16, sampler=WeightedRandomSampler(ID + 1.0, 1000))", "examples"),
-    "batch sampler": ("DataLoader(DATA, batch_sampler=[*ID.view(50, 20).tolist()])", "examples"),
+    "batch sampler": ("DataLoader(DATA, batch_sampler=[*ID.view(50, 20).tolist()])", "batches"),
     "whole-batch sampler": (
         "DataLoader(DATA, None, sampler=BatchSampler(RandomSampler(DATA), 16, True))",
         "examples",
@@ -56,7 +57,7 @@ def test_no_held_out_example_is_trained_on(load, loader, kind):
         "((X[i], Y[i], ID[i]) for i in torch.randint(1000, (200, 20), generator=torch.Generator()))",
         # Made anew in another order each time, so an index does not name an example.
         "DataLoader(TensorDataset(*DATA[torch.randperm(1000)]), 16)",
-        "DataLoader(TensorDataset(X[:60], Y[:60], ID[:60]), 16)",
+        "DataLoader(TensorDataset(X[:40], Y[:40], ID[:40]), 16)",
     ],
 )
 def test_data_that_cannot_be_split_is_scored_on_upcoming_batches(load, loader):
@@ -92,7 +93,8 @@ def test_a_scale_model_repeats_a_fraction_of_the_data(load):
 def test_sorted_validation_data_is_sampled_evenly_and_bounded(load, loader):
     loaded = with_loader(load, "DATA", f"def val_dataloader():\n    return {loader}")
     assert len(loaded.workload.held_out) == 64
-    assert 300 < torch.tensor(ids(loaded.workload.held_out[:24])).float().mean() < 700
+    scored = ids(held_out_batches(loaded.workload, iter(()), 24))
+    assert scored == sorted(scored) and 450 < sum(scored) / len(scored) < 550
 
 
 def test_an_endless_validation_stream_is_bounded(load):
@@ -130,21 +132,6 @@ def test_past_the_cache_cap_batches_are_made_again_from_the_seed(load, monkeypat
     for _ in range(2):
         assert all(torch.equal(a[0], b[0]) for a, b in zip(cached, loaded.batches(300), strict=True))
     assert loaded.workload.streams._bytes() < 60_000
-
-
-def test_overlapping_windows_are_set_aside_in_blocks(load):
-    loaded = load(
-        """
-        class Windows(torch.utils.data.Dataset):
-            def __len__(self): return 200_000
-            def __getitem__(self, at): return X[at % 1000], Y[at % 1000], at
-        def train_dataloader(): return DataLoader(Windows(), 64, shuffle=True)
-        """
-    )
-    trained = set(ids(loaded.batches(400)))
-    held_out = ids(loaded.workload.held_out)
-    overlapping = [at for at in held_out if trained & set(range(at - 8, at + 9))]
-    assert len(overlapping) < 0.1 * len(held_out)
 
 
 def test_an_iterator_that_stays_dry_is_named(load):

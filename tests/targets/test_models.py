@@ -102,10 +102,10 @@ def test_code_that_raises_on_non_finite_weights_is_a_divergence(load):
 
 def test_an_error_in_training_is_a_failed_trial_with_its_line(load):
     loaded = load(
-        "BROKEN = []\n_loss = compute_loss\ndef compute_loss(m, b): return _loss(m, b) + 0 / (1 - len(BROKEN))"
+        "calls = []\n_loss = compute_loss\n"
+        "def compute_loss(m, b):\n    calls.append(1)\n    return _loss(m, b) + 0 / (40 - len(calls))"
     )
-    loaded.names["BROKEN"].append(1)
-    (outcome,) = loaded.train()
+    (outcome,) = loaded.train(trial(steps=50))
     assert outcome.status == "failed"
     assert "model.py, line" in outcome.reason and "ZeroDivisionError" in outcome.reason
 
@@ -131,7 +131,8 @@ def test_the_users_set_up_races_as_it_is(load):
         def configure_optimizers(model, steps):
             optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9, weight_decay=1e-3)
             return optimizer, torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-        """
+        """,
+        steps=12,
     )
     model = loaded.workload.new_model(0)
     optimizer, scheduler = loaded.names["configure_optimizers"](model, 12)
@@ -145,3 +146,47 @@ def test_the_users_set_up_races_as_it_is(load):
     assert loaded.train(trial("current", lr=0.05, weight_decay=1e-3))[0].losses == tuple(expected)
     assert (loaded.profile.current.name, loaded.profile.current.state_size) == ("SGD", 1)
     assert torch.get_default_dtype() == torch.float32
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "nn.functional.binary_cross_entropy((m(b[0]) * 50).exp().sub(m(b[0]).mul(49).exp()).sigmoid(), b[1].sigmoid())",
+        "-torch.distributions.Normal(0, (m(b[0]) * 5).exp()).log_prob(b[1]).mean()",
+        "checked((m(b[0]).exp() - b[1]).square().mean())",
+    ],
+)
+def test_code_that_raises_on_an_overflow_in_the_model_is_a_divergence(load, loss):
+    checked = "def checked(loss):\n    assert loss.isfinite()\n    return loss\n"
+    loaded = load(f"{checked}def compute_loss(m, b): return {loss}")
+    (outcome,) = loaded.train(trial(lr=30, steps=40))
+    assert outcome.status == "diverged" and outcome.reason
+
+
+def test_every_head_is_an_edge_and_experts_are_a_stack(load):
+    loaded = load(
+        """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.conv, self.first, self.second = nn.Conv1d(2, 2, 3), nn.Linear(8, 2), nn.Linear(8, 3)
+                self.experts = nn.Parameter(torch.randn(9, 8, 6))
+        make_model = Net
+        def compute_loss(m, b):
+            x = b[0] + m.conv(b[0].view(-1, 2, 3)).sum(1)
+            hidden = sum(x @ m.experts[expert].T for expert in torch.arange(9))
+            return m.first(hidden).square().mean() + m.second(hidden).square().mean()
+        """
+    )
+    kinds = {name: (group.role, group.stacked) for group in loaded.profile.groups for name in group.names}
+    assert kinds["first.weight"] == kinds["second.weight"] == ("edge", False)
+    assert (kinds["experts"], kinds["conv.weight"]) == (("hidden", True), ("hidden", False))
+
+
+def test_complex_weights_race(load):
+    loaded = load(
+        "def make_model(): return nn.Sequential(nn.Linear(6, 4), nn.Linear(4, 1)).to(torch.cfloat)\n"
+        "def compute_loss(m, b): return (m(b[0] + 0j).real - b[1]).square().mean()"
+    )
+    assert loaded.profile.complex_weights
+    assert [outcome.status for outcome in loaded.train(trial(), trial("nag"))] == ["ok", "ok"]

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 
 from optadvisor.errors import InputError
-from optadvisor.targets.faults import blame
+from optadvisor.targets.faults import blame, is_users
 from optadvisor.targets.profile import Loop
 from optadvisor.targets.shipping import code_path
 from optadvisor.targets.source import MOST_STEPS, Source
@@ -27,7 +27,7 @@ REQUIRED = {
     "train_dataloader": "train_dataloader(), which returns batches or a Dataset",
     "compute_loss": "compute_loss(model, batch), which returns a scalar",
 }
-OPTIONAL = ("val_dataloader", "evaluate", "configure_optimizers", "param_groups")
+OPTIONAL = ("val_dataloader", "evaluate", "configure_optimizers", "param_groups", "candidates")
 AUTOCAST_DTYPES = {"float16": torch.float16, "bfloat16": torch.bfloat16}
 
 
@@ -40,6 +40,7 @@ class Definition:
     evaluate: Callable[[torch.nn.Module, list[Any]], Any] | None
     configure_optimizers: Callable[[torch.nn.Module, int], Any] | None
     param_groups: Callable[[torch.nn.Module], Any] | None
+    candidates: Callable[[torch.nn.Module], Any] | None
     steps: int | None
     maximize: bool
     loop: Loop
@@ -91,8 +92,32 @@ def _autocast_name(value: Any) -> str | None:
     return name
 
 
+_imported: set[str] = set()  # the user's modules that the last loading brought in
+
+
 def run_model_file(source: Source) -> dict[str, Any]:
-    """Run the file's top level, but not its `__main__` block, and return its names."""
+    """Run the file's top level, but not its `__main__` block, and return its names.
+
+    The user's own modules run afresh too, since they may hold state. Libraries stay loaded.
+    """
+    forget_model_file()
+    before = set(sys.modules)
+    try:
+        return _run(source)
+    finally:
+        files = {
+            name: getattr(sys.modules[name], "__dict__", {}).get("__file__")
+            for name in set(sys.modules) - before
+        }
+        _imported.update(name for name, file in files.items() if is_users(file) and str(file).endswith(".py"))
+
+
+def forget_model_file() -> None:
+    while _imported:
+        sys.modules.pop(_imported.pop(), None)
+
+
+def _run(source: Source) -> dict[str, Any]:
     path = code_path(source.path)
     # Under its own name, so that a spawned loader worker can import its classes again.
     name = path.stem if path.stem not in sys.modules else f"_model_file_{len(sys.modules)}"
@@ -101,7 +126,7 @@ def run_model_file(source: Source) -> dict[str, Any]:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     module.__file__ = str(source.path)  # data beside the file stays there, even where the code was shipped
     sys.argv = [str(source.path), *source.arguments]
-    sys.path.insert(0, str(path.parent))
+    sys.path[:] = [str(path.parent), *(entry for entry in sys.path if entry != str(path.parent))]
     if Path(source.folder).is_dir():
         os.chdir(source.folder)
     complaints = _Tee()

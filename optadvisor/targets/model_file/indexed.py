@@ -1,26 +1,19 @@
-"""Indexable data: the user's own sampler, filtered by a set of indices.
-
-Filtering keeps the sampler's weights, the batch size, the transforms and the collation.
-"""
+"""A loader whose examples have indices: its own sampler, transforms and collation, on indices of our choice."""
 
 import multiprocessing
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import count, islice
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.utils import data
 
 from optadvisor.errors import InputError
 from optadvisor.targets.batches import Batch
 
-Mask = NDArray[np.bool_]
-# Neighbouring indices often overlap, as windows on a text do. Splitting in blocks keeps them on one side.
-BLOCKS = 1024
 MOST_INDICES_READ = 2_000_000
-FEWEST_HELD_OUT_BATCHES = 8  # the spread between batches is how the held-out sample's noise is judged
+SHUFFLERS = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
 
 
 def is_indexable(loader: object) -> bool:
@@ -34,80 +27,49 @@ def is_indexable(loader: object) -> bool:
     )
 
 
+def generators_of(loader: object) -> list[object]:
+    """What may hold a random generator that the loader draws on."""
+    owners = [loader, *(getattr(loader, name, None) for name in ("sampler", "batch_sampler", "dataset"))]
+    return [value for owner in owners for value in getattr(owner, "__dict__", {}).values()]
+
+
 class IndexedData:
     def __init__(self, loader: "data.DataLoader[Any]") -> None:
         self.loader = loader
         self.size = len(loader.dataset)  # type: ignore[arg-type]
-        self._sampler: Any = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
-        self._has_fixed_size = type(self._sampler) is data.BatchSampler
-
-    def generators(self) -> list[object]:
-        """What may hold a random generator that the loader draws on."""
-        owners = (self.loader, self.loader.sampler, self._sampler, self.loader.dataset)
-        return [value for owner in owners for value in getattr(owner, "__dict__", {}).values()]
+        self.sampler: Any = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+        inner: Any = self.sampler.sampler if type(self.sampler) is data.BatchSampler else None
+        is_distributed = type(inner) is data.DistributedSampler and inner.shuffle
+        # Then no example depends on the others in its batch, and batches can be gathered anew.
+        self.is_shuffled = type(inner) in SHUFFLERS or is_distributed
+        self.is_sequential = type(inner) is data.SequentialSampler
 
     def index_batches(self, epoch: int = 0) -> Iterator[list[int]]:
-        for sampler in (self.loader.sampler, self._sampler):
+        for sampler in (self.loader.sampler, self.sampler):
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(epoch)
-        return iter(self._sampler)
+        return iter(self.sampler)
 
-    def sampled(self) -> tuple[NDArray[np.int64], int]:
-        """The indices of one epoch, with repeats, and the usual size of a batch."""
-        first = next(self.index_batches(), [])
-        batches = islice(self.index_batches(), MOST_INDICES_READ // max(len(first), 1))
-        return np.fromiter((index for batch in batches for index in batch), np.int64), len(first)
+    def epoch(self, epoch: int = 0) -> list[list[int]]:
+        """As much of one as is worth reading."""
+        first = next(self.index_batches(epoch), [])
+        batches = islice(self.index_batches(epoch), MOST_INDICES_READ // max(len(first), 1))
+        return [batch if isinstance(batch, list) else np.asarray(batch).tolist() for batch in batches]
 
-    def choose(self, share: float, seed: int, among: Mask | None = None) -> Mask:
-        """A seeded share of the examples."""
-        candidates = np.arange(self.size) if among is None else np.flatnonzero(among)
-        blocks = np.array_split(candidates, min(BLOCKS, len(candidates)))
-        chosen = np.random.default_rng(seed).permutation(len(blocks))[: max(1, round(share * len(blocks)))]
-        mask = np.zeros(self.size, dtype=bool)
-        mask[np.concatenate([blocks[block] for block in chosen])] = True
-        return mask
+    def epochs(self, pick: Callable[[Iterator[list[int]]], Iterable[list[int]]]) -> Iterator[Batch]:
+        """Without end, whatever `pick` makes of each epoch's batches."""
 
-    def endless(self, allowed: Mask | None) -> Iterator[Batch]:
-        """Epoch after epoch of the allowed examples."""
-        return self.load(self._filtered(allowed), in_workers=True)
-
-    def _filtered(self, allowed: Mask | None) -> Iterator[list[int]]:
-        pending: list[int] = []
-        empty_epochs = 0
-        most = self.size if allowed is None else int(allowed.sum())
-        for epoch in count():
-            empty_epochs += 1
-            for batch in self.index_batches(epoch):
-                if allowed is None:
+        def picked() -> Iterator[list[int]]:
+            empty_epochs = 0
+            for epoch in count():
+                empty_epochs += 1
+                for batch in pick(self.index_batches(epoch)):
                     empty_epochs = 0
                     yield batch
-                    continue
-                # What a filter leaves is gathered into whole batches, so that the batch size is kept.
-                size = min(self._sampler.batch_size if self._has_fixed_size else len(batch), most)
-                indices = np.asarray(batch)
-                pending += indices[allowed[indices]].tolist()
-                while len(pending) >= size:
-                    empty_epochs = 0
-                    yield pending[:size]
-                    del pending[:size]
-            if empty_epochs > 1000:
-                raise InputError("train_dataloader gave no batches. Check its data, and `drop_last`.")
+                if empty_epochs > 1000:
+                    raise InputError("train_dataloader gave no batches. Check its data, and `drop_last`.")
 
-    def sample(self, allowed: Mask | None, most_batches: int) -> Iterator[Batch]:
-        """Batches of a random sample, in which sorted data has no advantage."""
-        indices, batch_size = self.sampled()
-        if not self._has_fixed_size and allowed is None:  # the sampler's grouping may matter
-            batches = list(islice(self.index_batches(), MOST_INDICES_READ // max(batch_size, 1)))
-            return self.load(iter([batches[at] for at in np.random.permutation(len(batches))[:most_batches]]))
-        indices = np.random.permutation(indices if allowed is None else indices[allowed[indices]])
-        if not len(indices):
-            return iter(())
-        if getattr(self._sampler, "drop_last", False) and len(indices) >= batch_size:
-            parts = min(len(indices) // batch_size, most_batches)
-        else:
-            fewest = min(FEWEST_HELD_OUT_BATCHES, len(indices) // 8)
-            parts = min(max(-(-len(indices) // batch_size), fewest), most_batches)
-        return self.load(part.tolist() for part in np.array_split(indices[: parts * batch_size], parts))
+        return self.load(picked(), in_workers=True)
 
     def load(self, index_batches: Iterator[list[int]], in_workers: bool = False) -> Iterator[Batch]:
         loader = self.loader

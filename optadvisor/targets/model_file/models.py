@@ -1,9 +1,7 @@
-"""Untouched copies of the user's model."""
+"""The user's model, made ready to train or to be scored."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import nn
@@ -11,22 +9,8 @@ from torch import nn
 from optadvisor.errors import InputError
 
 
-def copy_model(model: nn.Module) -> nn.Module:
-    # `deepcopy` refuses a tensor that was computed from a parameter, as weight normalisation keeps one.
-    computed = {
-        id(value): value.detach().clone()
-        for module in model.modules()
-        for value in vars(module).values()
-        if isinstance(value, torch.Tensor) and not value.is_leaf
-    }
-    # Nor can it copy a lazy layer's buffers.
-    buffers: list[Any] = [buffer for buffer in model.buffers() if nn.parameter.is_lazy(buffer)]
-    lazy = {id(buffer): type(buffer)(device=buffer.device, dtype=buffer.dtype) for buffer in buffers}
-    return copy.deepcopy(model, computed | lazy)
-
-
 def adopt_model(made: object, device: torch.device) -> nn.Module:
-    """Our own copy of what `make_model` returned, ready to train."""
+    """What `make_model` returned, ready to train."""
     if not isinstance(made, nn.Module):
         several = " Training with several models or optimizers, as a GAN does, is not supported."
         hint = several if isinstance(made, tuple | list | dict) else ""
@@ -39,12 +23,24 @@ def adopt_model(made: object, device: torch.device) -> nn.Module:
             f"make_model returned trainable weights in {narrow.pop()}, which lose small updates. "
             "Keep the weights in float32, and set AUTOCAST to that dtype."
         )
-    model = copy_model(getattr(made, "_orig_mod", made)).to(device)
+    model = getattr(made, "_orig_mod", made).to(device)
     model.zero_grad()
-    # A pretrained model arrives in eval mode. A part of a training model is kept there on purpose.
-    if not model.training:
-        model.train()
+    resting = list(_resting_parts(model)) if model.training else []
+    model.train()
+    for part in resting:
+        part.training = False
     return model
+
+
+def _resting_parts(module: nn.Module) -> Iterator[nn.Module]:
+    """Those kept in eval mode on purpose. `from_pretrained` leaves a model so only until it is trained."""
+    if not module.training:
+        is_loaded = hasattr(type(module), "from_pretrained") and not isinstance(module, nn.Embedding)
+        if is_loaded and any(parameter.requires_grad for parameter in module.parameters()):
+            return
+        yield module
+    for child in module.children():
+        yield from _resting_parts(child)
 
 
 @contextmanager
@@ -58,3 +54,10 @@ def in_eval_mode(model: nn.Module, wanted: bool = True) -> Iterator[None]:
     finally:
         for module, mode in modes:
             module.training = mode
+
+
+def ids_of_parts(model: nn.Module) -> set[int]:
+    """Of its modules, and of the tensors and containers that they hold."""
+    parts = [part for module in model.modules() for part in (module, *vars(module).values())]
+    inner = [each for part in parts if isinstance(part, dict) for each in part.values()]
+    return set(map(id, [*parts, *inner]))

@@ -1,13 +1,13 @@
 """The sequence of training batches for a seed: loaded once, and shared by every trial that uses it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
 
 from optadvisor.targets.batches import Batch, copy_to, size_in_bytes
 from optadvisor.targets.faults import blame
-from optadvisor.targets.model_file.split import CPU, TrainingData
+from optadvisor.targets.model_file.split import CPU
 from optadvisor.targets.randomness import Randomness
 
 CACHE_BYTES = 512 * 2**20
@@ -15,31 +15,41 @@ CHUNK_BYTES = 4 * 2**20
 LONGEST_CHUNK = 64
 
 
-class _Reader:
+class Reader:
     """Reads under a random state of its own, so that a model's dropout cannot change its batches."""
 
-    def __init__(self, training: TrainingData, randomness: Randomness, fraction: float, seed: int) -> None:
-        self._randomness = randomness
+    def __init__(
+        self, open_batches: Callable[[], Iterator[Batch]], randomness: Randomness, seed: int
+    ) -> None:
+        self._randomness, self._open = randomness, open_batches
         self._state: int | list[Any] = seed + 2  # not the seed of the weights
-        self._open = lambda: training.endless(fraction, seed)
         self._batches: Iterator[Batch] | None = None
         self._chunk = 1
 
     def read(self) -> tuple[list[Batch], int]:
         """A few more batches and their size. Swapping the random state for each one would be slow."""
-        with blame("train_dataloader"), self._randomness.apart(self._state):
-            if self._batches is None:
-                self._batches = self._open()
-            chunk = [copy_to(next(self._batches), CPU) for _ in range(self._chunk)]
-            self._state = self._randomness.state()
+        chunk = self._take(self._chunk)
         each = max(size_in_bytes(chunk[0]), size_in_bytes(chunk[-1]))
         self._chunk = max(1, min(2 * self._chunk, LONGEST_CHUNK, CHUNK_BYTES // each))
         return chunk, each * len(chunk)
 
+    def one_by_one(self) -> Iterator[Batch]:
+        """Never ahead of training, for a loader that training may steer."""
+        while True:
+            yield from self._take(1)
+
+    def _take(self, count: int) -> list[Batch]:
+        with blame("train_dataloader"), self._randomness.apart(self._state):
+            if self._batches is None:
+                self._batches = self._open()
+            chunk = [copy_to(next(self._batches), CPU) for _ in range(count)]
+            self._state = self._randomness.state()
+        return chunk
+
 
 class _Stream:
-    def __init__(self, reader: _Reader) -> None:
-        self.reader: _Reader | None = reader
+    def __init__(self, reader: Reader) -> None:
+        self.reader: Reader | None = reader
         self.batches: list[Batch] = []
         self.bytes = 0
 
@@ -47,8 +57,8 @@ class _Stream:
 class Streams:
     """Caches batches step by step, across epochs. Past the cap they are made again from the seed."""
 
-    def __init__(self, training: TrainingData, randomness: Randomness) -> None:
-        self._training, self._randomness = training, randomness
+    def __init__(self, open_reader: Callable[[float, int], Reader]) -> None:
+        self._reader = open_reader
         self._streams: dict[tuple[float, int], _Stream] = {}
         self.seconds_a_batch = 0.0  # as lately measured
 
@@ -68,9 +78,6 @@ class Streams:
             chunk, _ = reader.read()
             yield from chunk[skip:]
             skip = max(0, skip - len(chunk))
-
-    def _reader(self, fraction: float, seed: int) -> _Reader:
-        return _Reader(self._training, self._randomness, fraction, seed)
 
     def _extend(self, stream: _Stream) -> bool:
         for key, other in list(self._streams.items())[:-1]:

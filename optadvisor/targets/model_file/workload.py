@@ -1,8 +1,9 @@
 """The workload owns the model, the data and the loss. An optimizer only updates."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 import torch
@@ -13,14 +14,16 @@ from optadvisor.targets.batches import Batch, copy_to, digest
 from optadvisor.targets.faults import blame
 from optadvisor.targets.model_file.definition import (
     AUTOCAST_DTYPES,
+    Definition,
     code_digest,
-    read_definition,
-    run_model_file,
+    forget_model_file,
 )
-from optadvisor.targets.model_file.models import adopt_model, copy_model, in_eval_mode
-from optadvisor.targets.model_file.split import split_data
-from optadvisor.targets.model_file.streams import Streams
-from optadvisor.targets.profile import Fingerprint
+from optadvisor.targets.model_file.indexed import generators_of
+from optadvisor.targets.model_file.loading import Loading
+from optadvisor.targets.model_file.models import adopt_model, ids_of_parts, in_eval_mode
+from optadvisor.targets.model_file.split import bounded, split_data, validation_batches
+from optadvisor.targets.model_file.streams import Reader, Streams
+from optadvisor.targets.profile import Fingerprint, Profile, Start
 from optadvisor.targets.randomness import Randomness
 from optadvisor.targets.source import Objects, Source
 
@@ -39,45 +42,136 @@ def find_device(name: str) -> torch.device:
 
 
 class Workload:
+    """`new_model` begins a trial. `start` says how, and only a way that equals the reference may be set."""
+
     def __init__(self, origin: Source | Objects, seed: int, device: torch.device) -> None:
         self.source = origin.source if isinstance(origin, Objects) else origin
-        self.seed, self.device = seed, device
-        self.randomness = Randomness(device)
-        with self.randomness.apart(seed):
-            names = origin.names if isinstance(origin, Objects) else run_model_file(origin)
-        self.definition = read_definition(names, self.source.name)
-        self.loop = self.definition.loop
-        self.randomness.adopt(getattr(self.definition.train_dataloader, "__globals__", names).values())
-        self.training, self.held_out = split_data(
-            self.definition, self.source.batch_size, self.randomness, seed
-        )
-        self.streams = Streams(self.training, self.randomness)
-        self._template: tuple[int, nn.Module] | None = None
+        self.seed, self.device, self._origin = seed, device, origin
+        self.loading = first = Loading(origin, seed, device)
+        self.loop, self.in_sequence = self.definition.loop, False
+        self._held_out: dict[bool, list[Batch]] = {}
+        self._model_ids: set[int] = set()
+        self.scoring_mode = (True, False)
+        try:
+            with blame("train_dataloader"):
+                hold_out = first.open_validation is None
+                self.training, self._loader = split_data(first.open_training, hold_out, self.randomness, seed)
+            self._first, self._live_loader = first, self._loader
+            if not self.held_out and first.open_validation:
+                raise InputError("val_dataloader gave no batches. Return some, or leave the function out.")
+            self.loaders_set_state = first.training_state.has_changed()
+        finally:
+            first.restore()
+        if first.open_validation:
+            self.training.kind = "given"
+        self.start: Start = "restored" if self.loaders_set_state else "cached"
+        self.forget_batches()
+
+    @property
+    def definition(self) -> Definition:
+        return self.loading.definition
+
+    @property
+    def randomness(self) -> Randomness:
+        return self.loading.randomness
+
+    @property
+    def held_out(self) -> list[Batch]:
+        """With none, trials are scored on upcoming batches."""
+        if self.in_sequence not in self._held_out:
+            first = self._first
+            name = "val_dataloader" if first.open_validation else "train_dataloader"
+            # Under the seed that the training loader was made with, in case both make the same random split.
+            with blame(name), first.randomness.extended(generators_of(self._loader)).apart(self.seed):
+                if first.open_validation:
+                    batches = validation_batches(first.open_validation(), self.in_sequence)
+                else:
+                    batches = self.training.set_aside(self._loader, first.open_training, self.in_sequence)
+                self._held_out[self.in_sequence] = bounded(batches, self.in_sequence)
+        return self._held_out[self.in_sequence]
 
     def new_model(self, seed: int) -> nn.Module:
-        """The same untouched weights and buffers for every trial with this seed."""
-        if self._template is None or self._template[0] != seed:
-            self._template = None
-            with blame("make_model"), self.randomness.apart(seed):
-                model = adopt_model(self.definition.make_model(), self.device)
-                if any(nn.parameter.is_lazy(tensor) for tensor in (*model.parameters(), *model.buffers())):
-                    with blame("compute_loss"), in_eval_mode(model):
-                        self.loss(model, self.first_batch())
-            self._template = (seed, model)
-        return copy_model(self._template[1])
+        """The model as a fresh loading makes it. Any earlier trial is over, and may have had the same object."""
+        self._begin()
+        with blame("make_model"), self.randomness.apart(seed):
+            model = adopt_model(self.definition.make_model(), self.device)
+            if any(nn.parameter.is_lazy(tensor) for tensor in (*model.parameters(), *model.buffers())):
+                with blame("compute_loss"), in_eval_mode(model):
+                    self.loss(model, self.first_batch())
+        self._model_ids = ids_of_parts(model)
+        return model
+
+    def _begin(self) -> None:
+        is_restored = self.start != "reloaded" and self.loading.restore(data=self.start != "cached")
+        if not is_restored and self.source.in_memory:
+            raise InputError(
+                "Training changed a large tensor that no optimizer trains, and no copy of it was kept, so trials "
+                "cannot start alike. Load it again, and give a model file, or a make_model that builds it anew."
+            )
+        if not is_restored:
+            self.loading = Loading(self._origin, self.seed, self.device)
+        if self.start != "cached":
+            with blame("train_dataloader"), self.randomness.apart(self.seed):
+                self._live_loader = self.loading.open_training()
+                if self.loaders_set_state and self.loading.open_validation:
+                    self.loading.open_validation()
+
+    def is_disturbed(self) -> bool:
+        """Whether this trial has changed anything beside its model, or has a loader that can see the model."""
+        is_watched = any(id(module) in self._model_ids for module in self.loading.data_state.modules)
+        return is_watched or self.loading.training_state.has_changed(but=self._model_ids)
+
+    def batches(self, fraction: float, seed: int) -> Iterator[Batch]:
+        """The present trial's training batches."""
+        if self.start == "cached":
+            return self.streams.batches(fraction, seed)
+        # A loader that is not indexable is made under the trial's seed, unless making it sets state.
+        loader = self._live_loader if self._loader is not None or self.loaders_set_state else None
+        return self._reader(self.loading, loader, fraction, seed).one_by_one()
+
+    def all_batches(self, seed: int) -> Iterator[Batch]:
+        """As the real run reads them, with nothing held out."""
+        open_loader = self.loading.open_training
+        with blame("train_dataloader"):
+            whole, loader = split_data(open_loader, False, self.randomness, self.seed)
+        randomness = self.randomness.extended(generators_of(loader))
+        return Reader(lambda: whole.endless(loader, open_loader, 1.0, seed), randomness, seed).one_by_one()
+
+    def forget_reloading(self) -> None:
+        self.loading = self._first
+
+    def forget_batches(self) -> None:
+        self.streams = Streams(partial(self._reader, self._first, self._loader))
+
+    def _reader(self, loading: Loading, loader: object, fraction: float, seed: int) -> Reader:
+        open_batches = partial(self.training.endless, loader, loading.open_training, fraction, seed)
+        return Reader(open_batches, loading.randomness.extended(generators_of(loader)), seed)
+
+    def steps_per_epoch(self) -> int:
+        """Counted, where the loader does not say."""
+        with blame("train_dataloader"), self.randomness.apart(self.seed):
+            batches = self.training.batches_per_epoch or self.training.count_batches(
+                self.loading.open_training
+            )
+        return math.ceil(batches / self.loop.accumulate)
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
         model = self.new_model(self.seed)
-        first = list(islice(self.streams.batches(1.0, self.seed), BATCHES_FINGERPRINTED))
+        first = list(islice(self.batches(1.0, self.seed), BATCHES_FINGERPRINTED))
         return Fingerprint(
             code="" if self.source.in_memory else code_digest(self.source.path),
             weights=digest(list(model.state_dict().values())),
-            data=digest([first, self.held_out, self.training.batches_per_epoch]),
+            data=digest([first, self._held_out[False], self.training.batches_per_epoch]),
+            method=2,
         )
 
     def first_batch(self) -> Batch:
-        return self.on_device(next(self.streams.batches(1.0, self.seed)))
+        return self.on_device(self._first_batch)
+
+    @cached_property
+    def _first_batch(self) -> Batch:
+        return next(self.streams.batches(1.0, self.seed))
 
     def on_device(self, batch: Batch) -> Batch:
         """Always a copy, since the user's loss may edit its batch."""
@@ -100,20 +194,28 @@ class Workload:
         ):
             yield
 
-    @cached_property
-    def scoring_mode(self) -> tuple[bool, bool]:
+    def find_scoring_mode(self) -> None:
         """Whether to score in eval mode, and with gradients: some losses exist only one way."""
         batch = self.held_out[0] if self.held_out else self.first_batch()
         faults = []
-        for mode in ((True, False), (True, True), (False, False), (False, True)):
+        for self.scoring_mode in ((True, False), (True, True), (False, False), (False, True)):
             model = self.new_model(self.seed)
             try:
-                with blame("compute_loss, on a held-out batch,"), self.scoring(model, mode):
+                with blame("compute_loss, on a held-out batch,"), self.scoring(model):
                     float(self.loss(model, self.on_device(batch)).detach())
-                return mode
+                return
             except InputError as fault:
                 faults.append(fault)
         raise faults[-1]
+
+    def follow(self, profile: Profile) -> None:
+        """Run trials as the inspection found that they must."""
+        self.start, self.in_sequence, self.scoring_mode = (
+            profile.start,
+            profile.carries_state,
+            profile.scoring_mode,
+        )
+        _ = self.held_out  # read now, and not in the middle of a trial
 
 
 _opened: dict[tuple[Source | Objects, int, str], Workload] = {}
@@ -132,4 +234,7 @@ def open_workload(origin: Source | Objects, seed: int, device: str) -> Workload:
 
 
 def close_workload() -> None:
-    _opened.clear()
+    """Also leaves any objects that were given as they were."""
+    while _opened:
+        _opened.popitem()[1].loading.restore()
+    forget_model_file()
