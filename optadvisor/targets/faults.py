@@ -1,22 +1,13 @@
 """A fault in the user's code becomes a message with their file and line."""
 
-import os
-import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import torch
 
 from optadvisor.errors import AdvisorError, InputError
-
-NOT_THE_USERS = (sysconfig.get_path("stdlib"), f"{Path(__file__).parents[1]}{os.sep}", "<frozen", "<string>")
-
-
-def is_users(file: object) -> bool:
-    """Whether this is a file of the user's own code, and not of Python, an installed library or ours."""
-    return isinstance(file, str) and not file.startswith(NOT_THE_USERS) and "-packages" not in file
+from optadvisor.files import is_users
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:

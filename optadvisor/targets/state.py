@@ -19,8 +19,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from optadvisor.files import is_users
 from optadvisor.targets.batches import SCALARS, digest
-from optadvisor.targets.faults import is_users
 from optadvisor.targets.randomness import GENERATOR_TYPES
 
 LONGEST_WALKED = 2_000  # items; a longer container is data, and only its own slots are kept

@@ -17,7 +17,8 @@ from typing import Any
 import torch
 
 from optadvisor.errors import InputError
-from optadvisor.targets.faults import blame, is_users
+from optadvisor.files import is_users
+from optadvisor.targets.faults import blame
 from optadvisor.targets.profile import Loop
 from optadvisor.targets.shipping import code_path
 from optadvisor.targets.source import MOST_STEPS, Source
