@@ -40,3 +40,22 @@ def test_it_is_listed_and_exports_the_same_settings(stored, cli, tmp_path):
     then, now = (json.loads((folder / "settings.json").read_text()) for folder in (FORMAT_1, tmp_path))
     assert holds(now, then)
     assert Recommendation.model_validate(then["recommendation"]) == stored.advice().recommendation
+
+
+@pytest.mark.usefixtures("inline")
+def test_one_that_was_interrupted_goes_on_from_its_probes(stored, cli, tmp_path):
+    file = json.loads((path := stored.folder / "run.json").read_text())
+    file["request"]["source"]["folder"] = str(tmp_path)
+    file["laps"][0] |= {"finished": False, "clock": file["laps"][0]["clock"][:3]}
+    path.write_text(json.dumps(file))
+    for later in [stored.folder / "advice.json", *stored.folder.glob("cohort-000-000[2-9]*")]:
+        later.unlink()
+    kept = {path: path.read_bytes() for path in stored.folder.glob("cohort-*")}
+
+    advice = cli("recommend", "--resume", stored.id, "--json").json
+    run = open_run()
+    old, new = ([trial for r in run.records() if r.lap == lap for trial in r.cohort.trials] for lap in (0, 1))
+    assert (run.status, run.file.format) == ("finished", 2)
+    assert all(path.read_bytes() == content for path, content in kept.items())
+    assert new and not any(trial in old for trial in new if trial.steps)
+    assert sum(trial.steps for trial in old) < advice["cost"]["steps"] <= 600
