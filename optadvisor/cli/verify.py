@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
-from optadvisor.cli.options import Cluster, Json
+from optadvisor.cli.options import Cluster, Json, Option, Run
 from optadvisor.errors import AdvisorError, InputError
 from optadvisor.events import Event
 from optadvisor.files import strict_json
 
 
 def verify(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="The default is the latest.")] = None,
+    run: Run = None,
     seeds: Annotated[int | None, typer.Option(help="How many fresh seeds. The default is 2.")] = None,
-    option: Annotated[str, typer.Option(metavar="ID", help="best, smallest-change or fastest.")] = "best",
+    option: Option = "best",
     cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:

@@ -5,6 +5,6 @@ The parent holds a `Scratch`, and its child calls `enter` before anything else.
 
 from optadvisor.isolation.layer import describe, enter, name_inside
 from optadvisor.isolation.refusals import Undivertible, explain
-from optadvisor.isolation.scratch import Scratch
+from optadvisor.isolation.scratch import Scratch, sweep
 
-__all__ = ["Scratch", "Undivertible", "describe", "enter", "explain", "name_inside"]
+__all__ = ["Scratch", "Undivertible", "describe", "enter", "explain", "name_inside", "sweep"]

@@ -59,6 +59,12 @@ class Scratch:
             _remove_unused_folders(self.path.parent)
 
 
+def sweep() -> None:
+    """Remove the layers whose processes were killed."""
+    _sweep(scratch_home())
+    _remove_unused_folders(scratch_home())
+
+
 def make_for_now(folder: Path) -> None:
     """Make a folder outside the scratch. If it stays empty, it goes with the last layer."""
     if missing := [str(path) for path in (folder, *folder.parents) if not path.exists()]:
@@ -68,6 +74,8 @@ def make_for_now(folder: Path) -> None:
 
 
 def _remove_unused_folders(home: Path) -> None:
+    if not (home / "made").exists():
+        return
     with suppress(OSError), FileLock(home / "lock"):
         if not any(home.glob("*.layer")):
             for folder in sorted((home / "made").read_bytes().split(b"\0"), reverse=True):

@@ -6,11 +6,12 @@ Each blocks until it is done, tells `listener` how it goes, and ends early once 
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import psutil
 
+from optadvisor import isolation
 from optadvisor.errors import AdvisorError, InputError, Stopped
 from optadvisor.events import Listener, Progress
 from optadvisor.execution.devices import open_executor, parse_devices
@@ -45,8 +46,8 @@ class Session:
     started_at: float = field(default_factory=time.monotonic)
 
     def check(self, source: Source, device: str | None = None) -> Profile:
-        """Load the model file in a worker, take a step and validate."""
-        with closing(open_executor(device, preload=runner_of(source).modules, most_workers=1)) as executor:
+        """Load the target in a worker, take a step and validate."""
+        with _closing(open_executor(device, preload=runner_of(source).modules, most_workers=1)) as executor:
             return self._inspect(executor, source, 0, LOADING_SECONDS)
 
     def start(self, request: Request) -> Advice:
@@ -99,7 +100,7 @@ class Session:
         """An executor that has loaded the run's workload, and found it unchanged."""
         self.listener(RunStarted(run.id))
         try:
-            with closing(self._executor(run, idle)) as executor:
+            with _closing(self._executor(run, idle)) as executor:
                 self._load(run, executor)
                 yield executor
         except Stopped:
@@ -201,6 +202,15 @@ class Session:
         run.save_advice(advice)
         run.update_lap(finished=is_finished)
         return advice
+
+
+@contextmanager
+def _closing(executor: Executor) -> Iterator[Executor]:
+    try:
+        yield executor
+    finally:
+        executor.close()
+        isolation.sweep()  # workers are killed, and so leave their scripts' layers behind
 
 
 def rank(run: StoredRun, priority: Priority | None = None) -> Advice:

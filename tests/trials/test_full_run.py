@@ -29,7 +29,7 @@ def test_the_weights_are_those_of_a_plain_loop_on_all_the_data_with_the_export(c
     names, export = runpy.run_path(str(path)), runpy.run_path(str(tmp_path / "optimizer.py"))
     torch.manual_seed(0)
     model = names["make_model"]()
-    optimizer, scheduler = export["make_optimizer"](model)
+    optimizer, scheduler = export["configure_optimizers"](model)
     for batch in [*names["train_dataloader"](), *names["train_dataloader"]()][:70]:
         optimizer.zero_grad()
         names["compute_loss"](model, batch).backward()

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
-from optadvisor.isolation.refusals import is_users
+from optadvisor.files import is_users
 
 _is_users = functools.cache(is_users)
 SETS_RATE = re.compile(r"""\[\s*["']lr["']\s*\]\s*[-+*/]?=(?!=)""")

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from optadvisor import isolation
-from optadvisor.isolation.refusals import is_users
+from optadvisor.files import is_users
 from optadvisor.targets.recognition import module_file
 from optadvisor.targets.shipping import code_path
 from optadvisor.targets.source import Source
