@@ -15,12 +15,13 @@ SECONDS_BETWEEN_LOG_LINES = 15
 BAR_WIDTH, LINE_WIDTH = 24, 100
 
 
-def _time_left(event: Progress) -> str:
-    return "" if event.seconds_left is None else f"about {duration(event.seconds_left)} left"
+def _remarks(event: Progress) -> str:
+    left = "" if event.seconds_left is None else f"about {duration(event.seconds_left)} left"
+    return f"{event.detail}  {left}".strip()
 
 
 def _in_words(event: Progress) -> str:
-    return f"{event.done:4.0%} {event.stage}  {_time_left(event)}".rstrip()
+    return f"{event.done:4.0%} {event.stage}  {_remarks(event)}".rstrip()
 
 
 @contextmanager
@@ -46,7 +47,7 @@ def progress_bar() -> Iterator[Listener]:
 
         def draw(event: Event) -> None:
             if isinstance(event, Progress):
-                bar.update(task, description=event.stage, completed=event.done, left=_time_left(event))
+                bar.update(task, description=event.stage, completed=event.done, left=_remarks(event))
 
         yield draw
 

@@ -50,9 +50,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def capital(text: str) -> str:
+    """`str.capitalize` would lower the capitals of names."""
+    return text[:1].upper() + text[1:]
+
+
 def sentence(clause: str) -> str:
-    """With a capital and a full stop. `str.capitalize` would lower the capitals of names."""
-    return f"{clause[:1].upper()}{clause[1:].removesuffix('.')}."
+    return f"{capital(clause).removesuffix('.')}."
 
 
 def listed(items: Sequence[str], last: str = "and") -> str:

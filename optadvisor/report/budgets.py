@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 from optadvisor.report.unmeasured import is_meaningless
 from optadvisor.verdict.result import Findings, Prospect
-from optadvisor.wording import chance, duration, percent
+from optadvisor.wording import chance, columns, duration, listed, percent
 
-BUDGET_MEANING = "1x is as many steps as your run, shared among short trial runs (probes)."
+BUDGET_TERMS = (
+    "1x is as many steps as your run, shared among short trial runs (probes).",
+    "The forecast's error, and the share found of gains of 3% or more, are from other models.",
+)
 
 
 def budget(prospect: Prospect) -> str:
@@ -18,41 +21,31 @@ def _precision(prospect: Prospect) -> str:
     return f"±{percent(prospect.margin)}"
 
 
-def budget_line(prospect: Prospect) -> str:
-    return (
-        f"{budget(prospect)} takes about {duration(prospect.seconds)}, should forecast to {_precision(prospect)}, "
-        f"and find {chance(prospect.gains_found)} of real gains of 3% or more."
-    )
-
-
-def budget_table(prospects: Sequence[Prospect]) -> list[list[str]]:
-    """The same for a narrow place: headings, and then a row for each."""
+def budget_table(prospects: Sequence[Prospect]) -> str:
     rows = [
         [budget(one), duration(one.seconds), _precision(one), chance(one.gains_found)] for one in prospects
     ]
-    return [["budget", "time", "forecast", "3% gains found"], *rows]
+    return columns([["budget", "time", "error", "gains found"], *rows]) if rows else ""
 
 
-def larger_budgets(findings: Findings) -> tuple[Prospect, ...]:
-    """None where the measurement itself is in doubt, and that sentence has its own remedy."""
-    return () if findings.unmeasured == "doubt" else findings.outlook
+def larger_budgets(findings: Findings) -> list[Prospect]:
+    """None where the measurement is in doubt, unless a larger budget is that doubt's remedy."""
+    if findings.doubt and "budget" not in findings.doubt:
+        return []
+    had = findings.request.budget
+    return [one for one in findings.outlook if had.seconds or one.runs > (had.runs or 0)]
 
 
 def surer(findings: Findings) -> str | None:
-    if not larger_budgets(findings):
+    if not (larger := larger_budgets(findings)):
         return None
-    first, *others = findings.outlook
+    opening = "A larger budget (1x is as many steps as your run)"
     if is_meaningless(findings):  # how sure a forecast would be is unknown until something learns
-        times = [f"{budget(one)} about {duration(one.seconds)}" for one in others]
-        return f"A budget of {', '.join([f'{budget(first)} takes about {duration(first.seconds)}', *times])}."
-    said = ["More budget would make it surer."]
-    if now := findings.prospect:
-        said.append(
-            f"This race's {budget(now)} forecasts to about {_precision(now)}, "
-            f"and finds {chance(now.gains_found)} of real gains of 3% or more."
-        )
-    larger = [
-        f"{budget(one)} (about {duration(one.seconds)}): {_precision(one)} and {chance(one.gains_found)}."
-        for one in (findings.outlook if now else others)
+        return f"{opening} takes {listed([f'about {duration(one.seconds)} for {budget(one)}' for one in larger])}."
+    found = [
+        f"{budget(one)} (about {duration(one.seconds)}) found {chance(one.gains_found)}" for one in larger
     ]
-    return " ".join([*said, *([] if now else [budget_line(first)]), *larger])
+    if now := findings.prospect:
+        found.insert(0, f"{budget(now)} (as here) found {chance(now.gains_found)}")
+    found[0] += " of the real gains of 3% or more"
+    return f"{opening} would make it surer. On other models, {listed(found)}."

@@ -10,28 +10,33 @@ from optadvisor.report.settings import baseline_name, fine_print, loop_sentences
 from optadvisor.report.unmeasured import is_meaningless
 from optadvisor.targets.profile import HELD_OUT_KINDS
 from optadvisor.verdict.result import Candidate, Edge, Findings, Tie
-from optadvisor.wording import listed, percent, rate, sentence, size
+from optadvisor.wording import capital, counted, listed, percent, rate, sentence, size
 
 EDGES: dict[Edge, str] = {
-    "highest": "{name} did best at the highest rate that was tried, so a higher one may be better still.",
-    "lowest": "{name} did best at the lowest rate that was tried, so a lower one may be better still.",
-    "only": "{name} was tried at only one rate, so its best rate is estimated from other models.",
+    "highest": "In {probes}, {name} did best at the highest rate tried, so a higher one may be better still.",
+    "lowest": "In {probes}, {name} did best at the lowest rate tried, so a lower one may be better still.",
+    "only": "The probes did not pin down the best rate for {name}, so it is estimated in part from other models.",
 }
-OUTCOMES = {"skipped": "Not tried", "diverged": "Diverged", "failed": "Failed"}
+OUTCOMES = {"skipped": "Not tried", "diverged": "Diverged in every probe", "failed": "Failed"}
 
 
 def leader(findings: Findings) -> Candidate | None:
     """The candidate that the result is about: the one recommended, or else the baseline's challenger."""
     name = (findings.challenger or findings).recommendation.optimizer
-    return next((one for one in findings.candidates if one.optimizer == name and one.status == "ok"), None)
+    entries = (one for one in findings.candidates if one.status == "ok" and one != findings.baseline)
+    return next((one for one in entries if one.optimizer == name), None)
 
 
 def reasons(findings: Findings) -> Iterator[str]:
     recommended, first = findings.recommendation, leader(findings)
     if first and not is_meaningless(findings):
+        yield (
+            f"The forecast comes from {counted(findings.cost.trials, 'trial run')} (probes) on your model, "
+            "and from how other models have behaved."
+        )
         yield from _choice(first, findings)
         yield from _rates(first, findings)
-        if (pairs := findings.confirmation) and findings.forecast and not pairs.verified:
+        if (pairs := findings.confirmation) and not pairs.verified:
             yield fresh_seeds(pairs, findings)
         yield from _guide(first, findings)
     elif findings.request.answers != Answers():
@@ -40,7 +45,7 @@ def reasons(findings: Findings) -> Iterator[str]:
         yield sentence(f"{baseline_name(findings)} diverged in its probes")
     if findings.overfits:
         yield "Your run looks set to overfit, and the forecast allows for that."
-    if findings.settled:
+    if findings.settled and not is_meaningless(findings):
         yield "The race ended with budget to spare, because more probes would not have changed the answer."
     if details := fine_print(recommended, findings.profile):
         yield details
@@ -52,23 +57,28 @@ def _choice(first: Candidate, findings: Findings) -> Iterator[str]:
     if (tie := findings.tie) and len(tie.among) > 1:
         yield from _tie(tie, findings)
         return
-    probed = [one for one in findings.candidates if one.status != "skipped"]
-    if len(probed) > 1 and first is probed[0] and first.forecast:
-        yield sentence(f"{first.name} has the best forecast of the {len(probed)} optimizers that were tried")
+    rivals = {one.optimizer for one in findings.candidates if one.status != "skipped"}
+    if len(rivals) < 2 or not first.forecast:
+        return
+    among = "alternatives" if findings.challenger else f"{len(rivals)} optimizers"
+    sign = -1 if findings.profile.maximize else 1
+    others = [one.forecast for one in findings.candidates if one.forecast and one != findings.baseline]
+    is_ahead = all(sign * first.forecast.score <= sign * other.score for other in others)
+    place = "has the best forecast" if is_ahead else "comes first, once the risk of a poor end is counted"
+    yield f"Of the {among} that were tried, {first.name} {place}."
 
 
 def _tie(tie: Tie, findings: Findings) -> Iterator[str]:
     names = [findings.profile.candidate(name).name for name in tie.among]
-    close = sentence(f"{listed(names)} are too close for the forecast to tell apart")
-    if tie.decided_by is None:
-        yield f"{close} {sentence(f'{names[0]} is just ahead')}"
-        return
-    why = "it is the one that you have" if tie.decided_by == "own-optimizer" else MERITS[tie.decided_by]
-    ahead = findings.profile.candidate(tie.best_forecast).name
-    yield f"{close} {sentence(f'{ahead} is just ahead, but {names[0]} comes first because {why}')}"
     known = next((one.prior for one in findings.candidates if one.optimizer == tie.among[0]), None)
-    if tie.used_rosenbrock and known:
-        yield f"A test problem, not your model, tipped that choice. {known}"
+    if tie.used_rosenbrock:
+        why = f"on a test problem's ranks, and not on your model. {known or ''}".strip()
+    elif tie.decided_by == "own-optimizer":
+        why = "because you already use it"
+    else:
+        why = f"because {MERITS[tie.decided_by]}" if tie.decided_by else "by a hair"
+    close = sentence(f"{listed(names)} are too close for the forecast to tell apart")
+    yield f"{close} {sentence(f'{names[0]} comes first {why}')}"
 
 
 def _rates(first: Candidate, findings: Findings) -> Iterator[str]:
@@ -79,13 +89,13 @@ def _rates(first: Candidate, findings: Findings) -> Iterator[str]:
     if probed and probed.data_fraction < 1:
         yield (
             f"To see overfitting, {first.name} was probed for {percent(probed.steps / findings.steps)} of the steps "
-            f"on {percent(probed.data_fraction)} of the data, which repeats each example as often as your run will."
+            f"on {percent(probed.data_fraction)} of the data, so that examples repeat, as they will in your run."
         )
-    if probed and settings and probed.steps < findings.steps and rate(probed.lr) != rate(settings.lr):
+    if probed and settings and rate(probed.lr) != rate(settings.lr):
+        shifts = ", since the best rate shifts with the length of a run" * (probed.steps < findings.steps)
         yield (
-            f"The best rate shifts with the length of a run: {first.name} did best at lr "
-            f"{rate(probed.lr)} in {probed.steps:,} steps, and {rate(settings.lr)} is the estimate for your "
-            f"{findings.steps:,}."
+            f"{capital(first.name)}'s best probe of {probed.steps:,} steps had lr {rate(probed.lr)}. "
+            f"Its {rate(settings.lr)} for your run is estimated from all the probes{shifts}."
         )
 
 
@@ -116,13 +126,14 @@ def limits(findings: Findings) -> Iterator[str]:
             f"Probes were scored on {HELD_OUT_KINDS[profile.held_out]}."
         )
     if first and first.edge and not is_meaningless(findings):
-        yield sentence(EDGES[first.edge].format(name=first.name))
+        probes = f"probes of {first.rates_at.steps:,} steps" if first.rates_at else "the probes"
+        yield EDGES[first.edge].format(name=first.name, probes=probes)
     repeats = findings.steps > (profile.steps_per_epoch or 0)
     if profile.held_out == "upcoming":
         if not profile.script:  # which says so among what could not be seen
             yield "Overfitting was not measured: no data could be held out. Define val_dataloader to measure it."
     elif 0 < longest < findings.steps and repeats and findings.overfits is None:
-        yield "Overfitting was not measured: no probe repeated the data as often as your run will."
+        yield "The probes could not tell whether your run will overfit."
     yield from _left_out(findings)
 
 
@@ -135,8 +146,8 @@ def _left_out(findings: Findings) -> Iterator[str]:
                 one.name + needs
             )
         elif one.status != "ok" and (findings.longest_probe or one.left != "budget"):
-            note = str(one.note).removesuffix(".")
-            by_cause.setdefault((OUTCOMES[one.status], f" ({note})"), []).append(one.name)
+            note = "" if one.status == "diverged" else f" ({str(one.note).removesuffix('.')})"
+            by_cause.setdefault((OUTCOMES[one.status], note), []).append(one.name)
     for outcome in dict.fromkeys(outcome for outcome, _ in by_cause):
         causes = [listed(names) + note for (kind, note), names in by_cause.items() if kind == outcome]
         yield f"{outcome}: {'; '.join(causes)}."

@@ -8,6 +8,10 @@ from optadvisor.report.picture import Picture
 from optadvisor.report.plots import Plot
 
 
+def _colour(place: int | None) -> str:
+    return GREY if place is None else COLOURS[place % len(COLOURS)]
+
+
 def plot_svg(plot: Plot) -> Markup:
     figure = Figure(figsize=(6, 4.6), layout="constrained")
     axes = figure.subplots()
@@ -17,7 +21,7 @@ def plot_svg(plot: Plot) -> Markup:
             x,
             y,
             "--" if line.colour is None else "-",
-            color=GREY if line.colour is None else COLOURS[line.colour % len(COLOURS)],
+            color=_colour(line.colour),
             label=line.label,
             linewidth=2.2 if place == 0 else 1.3,
             marker="o" if plot.is_by_rate or plot.valley else "",
@@ -42,13 +46,13 @@ def forecast_svg(picture: Picture) -> Markup:
     axes = figure.subplots()
     axes.axvline(bars[-1].interval.score, color=GREY, linestyle=":", linewidth=1)
     for place, bar in enumerate(bars):
-        colour, interval = COLOURS[place] if bar.offer else GREY, bar.interval
+        colour, interval = _colour(bar.colour), bar.interval
         axes.hlines(place, interval.low, interval.high, color=colour, linewidth=9, alpha=0.35)
         axes.plot(interval.score, place, "o", color=colour)
     axes.set(xscale="log" if picture.is_log else "linear", ylim=(len(bars) - 0.5, -0.5))
     axes.set_yticks(range(len(bars)), [bar.label for bar in bars])
     beside = axes.secondary_yaxis("right")
-    odds = [f"  chance better: {bar.chance_better}" * bool(bar.chance_better) for bar in bars]
+    odds = [f" (chance better: {bar.chance_better})" * bool(bar.chance_better) for bar in bars]
     beside.set_yticks(range(len(bars)), [bar.score + said for bar, said in zip(bars, odds, strict=True)])
     for side in (axes, beside):
         side.tick_params(axis="y", length=0)

@@ -12,6 +12,7 @@ from optadvisor.verdict.recommendation import option_of
 from optadvisor.verdict.result import Findings, Forecast, Option
 from optadvisor.wording import chance, duration, percent, rate, sentence
 
+WORTH_SAYING = 0.9  # a share of the steps; a smaller saving is within the forecast's error
 MERITS: dict[Criterion, str] = {
     "auc": "its training loss falls sooner",
     "behavior": "its training loss is steadier",
@@ -41,7 +42,7 @@ def confidence(findings: Findings) -> str:
         said += [f"{_opening(findings)}: {ranged(forecast, digits(findings))}.", _why_it_stands(findings)]
     elif forecast:
         said += [*_comparison(forecast, findings), *_savings(best, forecast, findings)]
-    if findings.confirmation and (findings.confirmation.verified or findings.forecast is None):
+    if findings.confirmation and findings.confirmation.verified:
         said.append(fresh_seeds(findings.confirmation, findings))
     return " ".join(filter(None, [*said, cause(findings)]))
 
@@ -68,18 +69,18 @@ def _comparison(forecast: Forecast, findings: Findings) -> Iterator[str]:
     yield f"{_opening(findings)}: {ranged(forecast, shown)}, against {ranged(forecast.baseline, shown)} {against}."
     yield f"Chance that it is better: {chance(forecast.chance_better)}."
     if findings.merit:
-        yield f"It is as good, and you asked for {findings.request.priority}: {MERITS[findings.merit]}."
-    odds = forecast.chance_better_at_equal_time
-    if forecast.at_equal_time and odds is not None and odds < 0.5:
+        yield f"It is about as good, and you asked for {findings.request.priority}: {MERITS[findings.merit]}."
+    odds, steps = forecast.chance_better_at_equal_time, forecast.equal_time_steps or findings.steps
+    if forecast.at_equal_time and odds is not None and odds < 0.5 and steps < findings.steps:
         yield (
-            f"At equal time it would lose: only {forecast.equal_time_steps:,} of its steps fit in the time that "
-            f"{baseline_name(findings)} takes, with a forecast of {ranged(forecast.at_equal_time, shown)}."
+            f"At equal time it would lose: in the time that {baseline_name(findings)} takes it makes about "
+            f"{steps:,} steps, for a forecast of {ranged(forecast.at_equal_time, shown)}."
         )
 
 
 def _savings(best: Option, forecast: Forecast, findings: Findings) -> Iterator[str]:
     share, theirs = forecast.share_of_steps, findings.baseline_seconds
-    if share is not None and share < 1:
+    if share is not None and share <= WORTH_SAYING:
         result = "your present result" if findings.profile.current else "the default's result"
         said = f"It should reach {result} in a run of about {percent(share)} of the steps"
         if best.seconds and theirs and duration(share * best.seconds) != duration(theirs):

@@ -10,7 +10,7 @@ from optadvisor.verdict.result import Findings, Interval, Option, OptionId, Reco
 from optadvisor.wording import chance, percent, sentence
 
 TITLES: dict[OptionId, str] = {"best": "Best", "smallest-change": "Smallest change", "fastest": "Fastest"}
-RUNNER_UP = "Came closest"
+RUNNER_UP = "Best rival"
 SAME_COST = 0.05  # timings of the same work differ by as much
 
 
@@ -33,14 +33,18 @@ class Offer:
 
 def offer_of(option: Option, findings: Findings) -> Offer:
     forecast, title = option.forecast, TITLES[option.id]
-    if forecast and option.id == "fastest" and forecast.at_equal_time and forecast.equal_time_steps:
-        at_equal_time = (forecast.equal_time_steps, forecast.at_equal_time)
-        return Offer(option, title, *at_equal_time, forecast.chance_better_at_equal_time, is_timed=True)
-    return Offer(option, title, findings.steps, forecast, forecast.chance_better if forecast else None)
+    if forecast is None:
+        return Offer(option, title, findings.steps, None, None)
+    steps = forecast.equal_time_steps or findings.steps
+    if option.id == "fastest" and steps != findings.steps:
+        return Offer(
+            option, title, steps, forecast.at_equal_time, forecast.chance_better_at_equal_time, is_timed=True
+        )
+    return Offer(option, title, findings.steps, forecast, forecast.chance_better)
 
 
 def offers(findings: Findings) -> list[Offer]:
-    """The options that differ from the baseline and from each other, and then the baseline's challenger."""
+    """The options that differ from the baseline and from each other, after the baseline's challenger."""
     if is_meaningless(findings):
         return []
     shown = [
@@ -54,7 +58,7 @@ def offers(findings: Findings) -> list[Offer]:
         and rival.forecast
         and all(rival.recommendation != offer.option.recommendation for offer in shown)
     ):
-        shown.append(Offer(rival, RUNNER_UP, findings.steps, rival.forecast, rival.forecast.chance_better))
+        shown.insert(0, Offer(rival, RUNNER_UP, findings.steps, rival.forecast, rival.forecast.chance_better))
     return shown
 
 
@@ -62,7 +66,7 @@ def action(option: Option, findings: Findings) -> str:
     """What to do, as a clause."""
     settings = option.recommendation
     if changed := changes(settings, findings.baseline.settings):
-        return f"keep {settings.name} and {changed}"
+        return f"keep {settings.name}, but {changed}"
     return describe(settings, findings.profile)
 
 
@@ -81,13 +85,11 @@ def offer_sentence(offer: Offer, findings: Findings) -> str:
     option = offer.option
     said = [f"{offer.title}: {action(option, findings)}"]
     if offer.is_timed:
-        said[0] += (
-            f", for the {offer.steps:,} steps that fit in the time that {baseline_name(findings)} takes"
-        )
+        said[0] += f", for {offer.steps:,} steps, which take about as long as {baseline_name(findings)}'s run"
     if offer.interval:
         said.append(f"forecast {ranged(offer.interval, digits(findings))}")
         if offer.chance_better is not None:
-            doubt = "" if option.is_proven else ", but a gain is not proven"
+            doubt = "" if option.is_proven or offer.chance_better <= 0.5 else ", but a gain is not proven"
             said.append(f"chance that it is better: {chance(offer.chance_better)}{doubt}")
     if not offer.is_timed and (cost := step_time(option, findings)):
         said.append(cost)

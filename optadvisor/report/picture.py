@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from optadvisor.report.options import Offer, offers
+from optadvisor.report.plots import colours
 from optadvisor.report.scores import digits
 from optadvisor.report.tables import label
 from optadvisor.report.unmeasured import is_meaningless
 from optadvisor.verdict.result import Findings, Interval
-from optadvisor.wording import chance, figure
+from optadvisor.wording import capital, chance, figure
 
 LOG_FROM = 10  # the ratio of the highest score to the lowest from which the axis is logarithmic
 
@@ -19,6 +20,7 @@ class Bar:
     score: str
     chance_better: str  # empty for the baseline
     offer: Offer | None  # none for the baseline
+    colour: int | None  # its optimizer's place in the palette, as in the plots
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Picture:
 def forecast_picture(findings: Findings) -> Picture | None:
     if findings.forecast is None or is_meaningless(findings):
         return None
-    shown, theirs = digits(findings), findings.forecast.baseline
+    shown, theirs, places = digits(findings), findings.forecast.baseline, colours(findings)
     bars = [
         Bar(
             f"{offer.title}: {offer.option.recommendation.name}",
@@ -49,12 +51,13 @@ def forecast_picture(findings: Findings) -> Picture | None:
             figure(offer.interval.score, shown),
             "" if offer.chance_better is None else chance(offer.chance_better),
             offer,
+            places.get(offer.option.recommendation.name) or 0,
         )
         for offer in offers(findings)
         if offer.interval
     ]
     name = label(findings.baseline, findings)
-    bars.append(Bar(name[:1].upper() + name[1:], theirs, figure(theirs.score, shown), "", None))
+    bars.append(Bar(capital(name), theirs, figure(theirs.score, shown), "", None, None))
     better = "Higher" if findings.profile.maximize else "Lower"
     return Picture(
         f"Forecast {findings.score_name} at the end of your run",

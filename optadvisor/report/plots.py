@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, median, median_low
 
-from optadvisor.report.tables import Length, by_length, label, length_words, raced
+from optadvisor.report.tables import Length, by_length, is_doubled, label, length_words, probe_label, raced
 from optadvisor.verdict.result import Candidate, Findings, Points
+from optadvisor.wording import capital
 
 MOST_LINES = 8
 HUGE = 1e100  # sums and multiples of it stay finite
@@ -38,18 +39,18 @@ def plots(advice: Findings) -> dict[str, Plot]:
     """Those that have something to show, of "curves", "rates" and "paths". Each holds one length of probe."""
     if not (groups := by_length(advice)):
         return {}
-    length, alike = max(groups.items(), key=lambda group: len(group[1]) > 1)
+    length, alike = max(groups.items(), key=lambda group: len(group[1]) > 1)  # the first with several
     places = colours(advice)
 
     def lines(field: str, entries: Iterable[Candidate]) -> list[Line]:
-        named = ((label(one, advice), getattr(one, field)) for one in entries)
+        named = ((probe_label(one, advice), getattr(one, field)) for one in entries)
         return [Line(name, points, places[name]) for name, points in named if points and name in places]
 
     found = {}
     if curves := lines("curve", alike):
         caption = f"Each optimizer's best probe of {length_words(length)}."
         found["curves"] = curves_plot(curves, caption, is_noisy=not advice.profile.noiseless)
-    swept = [one for one in raced(advice) if one.rates and one != advice.baseline]
+    swept = [one for one in raced(advice) if one.rates and not is_doubled(one, advice)]
     if swept:
         tried: dict[Length | None, list[Candidate]] = {}
         for one in swept:
@@ -70,7 +71,8 @@ def plots(advice: Findings) -> dict[str, Plot]:
 def colours(advice: Findings) -> dict[str, int | None]:
     """By label, so that a candidate has one colour in every plot and table."""
     rivals = [one.name for one in raced(advice) if one != advice.baseline][:MOST_LINES]
-    return {**{name: place for place, name in enumerate(rivals)}, label(advice.baseline, advice): None}
+    theirs = dict.fromkeys((advice.baseline.name, label(advice.baseline, advice)))
+    return theirs | {name: place for place, name in enumerate(rivals)}
 
 
 def around_minimum(values: Iterable[float]) -> tuple[float, float]:
@@ -107,7 +109,7 @@ def _rates_plot(lines: Sequence[Line], length: Length | None, advice: Findings) 
         f"Probes of {length_words(length)}." if length else "The lines may be of probes of different lengths."
     )
     return Plot(
-        f"{advice.score_name.capitalize()} against learning rate",
+        f"{capital(advice.score_name)} against learning rate",
         f"{probes} {'Higher' if is_maximized else 'Lower'} is better; flat is forgiving.",
         lines,
         "learning rate",

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from optadvisor.report.budgets import BUDGET_MEANING, budget_line
+from optadvisor.report.budgets import BUDGET_TERMS, budget_table
 from optadvisor.request import Budget, Request
 from optadvisor.search.outlook import outlook
 from optadvisor.targets.profile import HELD_OUT_KINDS, ROLES, Profile
@@ -31,13 +31,16 @@ def preview(request: Request, profile: Profile, workers: int) -> Preview:
     """`profile.steps` must be known."""
     ahead = outlook(request, profile, workers)
     loading = START_UP_SECONDS + profile.timing.load_seconds
+    budgets = tuple(
+        one.model_copy(update={"seconds": loading + one.seconds})
+        for one in (ahead.asked, *ahead.larger)
+        if one
+    )
     if ahead.asked is None:
         problem = "This budget buys no trial run, so the answer would be a guess."
-        return Preview(ahead.entrants, ahead.skipped, loading, problem, ahead.larger)
-    seconds = min(loading + ahead.asked.seconds, request.budget.seconds or math.inf)
-    return Preview(
-        ahead.entrants, ahead.skipped, seconds, standing_doubt(profile), (ahead.asked, *ahead.larger)
-    )
+        return Preview(ahead.entrants, ahead.skipped, loading, problem, budgets)
+    seconds = min(budgets[0].seconds, request.budget.seconds or math.inf)
+    return Preview(ahead.entrants, ahead.skipped, seconds, standing_doubt(profile), budgets)
 
 
 def understood(profile: Profile, workers: int) -> dict[str, list[str]]:
@@ -55,7 +58,8 @@ def understood(profile: Profile, workers: int) -> dict[str, list[str]]:
         facts["Problem"] = [doubt]
     elif profile.steps:
         request = Request(source=Source(target=""), budget=SMALL_BUDGET)
-        facts["Budget"] = [BUDGET_MEANING, *map(budget_line, preview(request, profile, workers).budgets)]
+        table = budget_table(preview(request, profile, workers).budgets)
+        facts["Budget"] = [*table.splitlines(), *BUDGET_TERMS]
     elif profile.script:
         facts["Budget"] = [
             "That depends on the run's length, which could not be seen. Pass --steps or --epochs."

@@ -6,14 +6,18 @@ from optadvisor.verdict.result import Findings, Interval
 from optadvisor.wording import figure
 
 FEWEST_DIGITS, MOST_DIGITS = 2, 6
-STEPS_IN_A_RANGE = 4  # of the last digit, so that rounding hides little of an interval
+STEPS_IN_A_RANGE = 5  # of the last digit, so that rounding hides little of an interval
 
 
 def digits(findings: Findings) -> int:
     """One number for the whole result, so that a figure reads the same wherever it is shown."""
-    forecasts = [findings.forecast, *(option.forecast for option in findings.options)]
+    options = filter(None, (*findings.options, findings.challenger))
+    forecasts = [findings.forecast, *(option.forecast for option in options)]
     intervals = [part for forecast in forecasts if forecast for part in (forecast, forecast.baseline)]
-    return min(max(map(_needed, intervals), default=3), MOST_DIGITS)
+    needed = max(map(_needed, intervals), default=3)
+    scores = {interval.score for interval in intervals}
+    do_blur = len({figure(score, needed) for score in scores}) < len(scores)
+    return min(needed + (do_blur and needed == FEWEST_DIGITS), MOST_DIGITS)
 
 
 def _needed(interval: Interval) -> int:

@@ -6,7 +6,7 @@ from statistics import fmean
 from optadvisor.report.scores import digits
 from optadvisor.report.settings import baseline_name
 from optadvisor.verdict.result import Confirmation, Findings
-from optadvisor.wording import counted, figure, percent, rate
+from optadvisor.wording import counted, figure, percent, rate, sentence
 
 LEAST_DIGITS = 3  # these are measurements, which may differ by less than a forecast's interval
 
@@ -18,21 +18,26 @@ def fresh_seeds(pairs: Confirmation, findings: Findings) -> str:
     theirs = baseline_name(findings)
     if (ran := pairs.baseline_settings) and (own := findings.baseline.settings) and ran.lr != own.lr:
         theirs += f" (at lr {rate(ran.lr)}, to suit the shorter run)"
-    where = "Verified at full length" if pairs.verified else f"In runs of {pairs.steps:,} steps"
+    where = "Verified at full length" if pairs.verified else f"Tried again for {pairs.steps:,} steps"
     if pairs.data_fraction < 1:
-        where += f" on {percent(pairs.data_fraction)} of the data"
-    means = [
-        f"{findings.score_name} {_mean(pairs.scores, shown)} against {_mean(pairs.baseline_scores, shown)}"
+        where += f" with {percent(pairs.data_fraction)} of the data"
+    count, (ours, other) = (
+        len(pairs.scores),
+        (_mean(side, shown) for side in (pairs.scores, pairs.baseline_scores)),
+    )
+    outcome = f"{name} {f'ended at {findings.score_name} {ours}' if ours else 'diverged'}"
+    outcome += f", against {other} for {theirs}" if other else f", and {theirs} diverged{' too' * (not ours)}"
+    said = [f"{where} on {counted(count, 'fresh seed')}, {outcome}"]
+    said += [
+        f"its {label} was {figure(score, shown)}, against {figure(pairs.baseline_other_scores[label], shown)}"
+        for label, score in list(pairs.other_scores.items())[1:]
+        if label in pairs.baseline_other_scores
     ]
-    means += [
-        f"{label} {figure(score, shown)} against {figure(pairs.baseline_other_scores[label], shown)}"
-        for label, score in pairs.other_scores.items()
-        if label != findings.score_name and label in pairs.baseline_other_scores
-    ]
-    seeds = f"{pairs.wins} of {counted(len(pairs.scores), 'fresh seed')}"
-    return f"{where}, {name} beat {theirs} on {seeds}: {'; '.join(means)}."
+    return " ".join(
+        map(sentence, said + [f"it was ahead on {pairs.wins} of the {count} seeds"] * (count > 1))
+    )
 
 
-def _mean(scores: Sequence[float | None], digits: int) -> str:
+def _mean(scores: Sequence[float | None], digits: int) -> str | None:
     finite = [score for score in scores if score is not None]
-    return figure(fmean(finite), digits) if len(finite) == len(scores) else "diverged"
+    return figure(fmean(finite), digits) if len(finite) == len(scores) else None

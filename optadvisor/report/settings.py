@@ -34,7 +34,7 @@ def describe(settings: Settings, profile: Profile) -> str:
         parts.append(f"weight decay {rate(settings.weight_decay)}")
     if settings.is_baseline:
         return ", ".join(parts)
-    parts += [f"{name} {_shown(value)}" for name, value in _unusual(settings, profile, numbers=True).items()]
+    parts += [f"{name} {_shown(value)}" for name, value in _unusual(settings, profile, searched=True).items()]
     parts += [
         f"{argument} at {share:.0%} of the run"
         for argument, share in known.probe.run_length.items()
@@ -52,19 +52,19 @@ def fine_print(settings: Settings, profile: Profile) -> str | None:
         said.append(
             f"{known.name} updates the hidden matrices, and AdamW the embeddings, head and 1-D tensors."
         )
-    if switches := _unusual(settings, profile, numbers=False):
-        arguments = listed([f"{name}={value!r}" for name, value in switches.items()])
+    if switches := _unusual(settings, profile, searched=False):
+        arguments = listed([f"{name}={_shown(value)}" for name, value in switches.items()])
         said.append(f"{'It' if said else known.name} is built with {arguments}.")
     return " ".join(said) or None
 
 
-def _unusual(settings: Settings, profile: Profile, *, numbers: bool) -> dict[str, Any]:
-    """The arguments that are not at their class's default: either the numbers, or the others."""
+def _unusual(settings: Settings, profile: Profile, *, searched: bool) -> dict[str, Any]:
+    """The arguments that are not at their class's default: those that a race may tune, or the others."""
     known = profile.candidate(settings.optimizer).hyperparameters
     return {
         name: value
         for name, value in settings.hyperparameters.items()
-        if name not in TUNED and isinstance(value, str | bool | None) != numbers
+        if name not in TUNED and bool(name in known and known[name].search) == searched
         if name not in known or _shown(value) != _shown(known[name].default)
     }
 
@@ -72,7 +72,7 @@ def _unusual(settings: Settings, profile: Profile, *, numbers: bool) -> dict[str
 def _shown(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"({', '.join(map(_shown, value))})"
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)
 
 
 def _schedule(schedule: Schedule) -> str:
@@ -91,10 +91,12 @@ def changes(settings: Settings, baseline: Settings | None) -> str | None:
         != baseline.changed(lr=0, weight_decay=0).hyperparameters
     ):
         return None
-    said = []
+    said, last_verb = [], ""
     for name, words in TUNED.items():
         old, new = getattr(baseline, name), getattr(settings, name)
         if old != new:
-            shown = (rate(old), rate(new)) if rate(old) != rate(new) else (f"{old:g}", f"{new:g}")
-            said.append(f"{'raise' if new > old else 'lower'} its {words} from {shown[0]} to {shown[1]}")
+            then, now = (rate(old), rate(new)) if rate(old) != rate(new) else (f"{old:g}", f"{new:g}")
+            verb = "raise " if new > old else "lower "
+            said.append(f"{verb * (verb != last_verb)}its {words} from {then} to {now}")
+            last_verb = verb
     return listed(said) or None

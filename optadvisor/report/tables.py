@@ -107,15 +107,40 @@ def _forecast_cells(entry: Candidate, findings: Findings) -> dict[str, str]:
 def probe_of(entry: Candidate, findings: Findings) -> Probed | None:
     """The probe behind its score. The first release stored its confirmed leader's later runs there instead."""
     pairs = findings.confirmation
-    is_replaced = not findings.forecast and pairs and pairs.optimizer == entry.optimizer
+    is_replaced = not findings.options and pairs and pairs.optimizer == entry.optimizer
     return None if is_replaced and entry != findings.baseline else entry.probed
 
 
+def is_doubled(entry: Candidate, findings: Findings) -> bool:
+    """Whether it is the baseline, and its optimizer also ran as a candidate."""
+    others = (one for one in raced(findings) if one != entry)
+    return entry == findings.baseline and any(one.optimizer == entry.optimizer for one in others)
+
+
+def _ran_as_it_is(entry: Candidate) -> bool:
+    probed, own = entry.probed, entry.settings
+    return bool(probed and own and (probed.lr, probed.weight_decay) == (own.lr, own.weight_decay))
+
+
+def probe_label(entry: Candidate, findings: Findings) -> str:
+    """A probe of the baseline's optimizer at another rate is not the baseline."""
+    return label(entry, findings) if _ran_as_it_is(entry) else entry.name
+
+
 def by_length(findings: Findings) -> dict[Length, list[Candidate]]:
-    """Those whose best probes can be compared, the leader's first."""
+    """Probes that can be compared. Runs of the first release hold only each optimizer's longest."""
+    if findings.heats:
+        return {
+            (probed.steps, probed.data_fraction): list(heat)
+            for heat in findings.heats
+            if (probed := heat[0].probed)
+        }
     groups: dict[Length, list[Candidate]] = {}
-    entries = [one for one in raced(findings) if one.probed]
+    entries = [
+        one for one in raced(findings) if one.probed and (_ran_as_it_is(one) or not is_doubled(one, findings))
+    ]
     for entry in entries:
+        # Where the probe was not stored, it had as much of the data as the other finalists'.
         peers = (probe_of(one, findings) for one in (entry, *entries) if one.finalist == entry.finalist)
         probed = next(filter(None, peers), entry.probed)
         assert probed
@@ -156,10 +181,10 @@ def _probe_cells(entry: Candidate, findings: Findings, others: Iterable[str]) ->
         return figure(value, PROBE_DIGITS)
 
     probed = probe_of(entry, findings)
-    are_rates_its = entry.rates_at is None or entry.rates_at.steps == entry.probe_steps
+    are_rates_its = entry.rates_at in (None, probed) and not is_doubled(entry, findings)
     mark = EDGE_MARK if are_rates_its and entry.edge in ("lowest", "highest") else ""
     return {
-        "optimizer": label(entry, findings),
+        "optimizer": probe_label(entry, findings),
         "lr": rate(probed.lr) + mark if probed else MISSING,
         "decay": rate(probed.weight_decay) if probed else MISSING,
         "score": _cell(entry.score, measured) if entry.status == "ok" else entry.status,

@@ -4,7 +4,7 @@ from optadvisor.verdict.result import Findings, Unmeasured
 
 CAUSES: dict[Unmeasured, str] = {
     "no-probes": "No trial run was finished, so this rests on what is known of other models.",
-    "too-short": "The trial runs, of at most {longest:,} steps, were too short to prove it either way.",
+    "too-short": "The trial runs, of at most {longest:,} steps, were too few or too short to prove it either way.",
     "nothing-learned": (
         "Nothing learned: no trial run ended clearly better than the untrained model. Check the data and the "
         "loss, or allow longer trial runs with a larger --budget."

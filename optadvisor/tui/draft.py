@@ -17,7 +17,7 @@ Answer = str | bool | None
 
 @dataclass(frozen=True)
 class Target:
-    """A model file or a probe as it was named, which may not load."""
+    """A script, a model file or a probe as it was named, which may not load."""
 
     name: str
     arguments: tuple[str, ...] = ()
@@ -34,6 +34,13 @@ class Target:
         return find_source(
             target, self.arguments, *sizes, module=module, score=self.score, maximize=self.maximize
         )
+
+    @property
+    def is_script(self) -> bool:
+        try:
+            return Target(self.name, is_module=self.is_module).source().kind == "script"
+        except InputError:
+            return False
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ class Draft:
     cluster: str = ""
 
     def revealed(self) -> dict[str, tuple[Answer, str]]:
-        """The answers that the model file gives, each with its evidence."""
+        """The answers that the model gives, each with its evidence."""
         if self.checked is None:
             return {}
         profile = self.checked.profile

@@ -23,7 +23,7 @@ class Forecasts(Vertical):
         yield Static(id="axis")
         yield Words(id="option")
 
-    def show(self, advice: Advice, picture: Picture | None, colours: dict[str, str]) -> None:
+    def show(self, advice: Advice, picture: Picture | None) -> None:
         self._advice, self._bars = advice, tuple(picture.bars) if picture else ()
         menu = self.query_one(OptionList).clear_options()
         if picture is None:
@@ -39,8 +39,7 @@ class Forecasts(Vertical):
             self._bars[-1],
         )
         for bar in self._bars:
-            colour = colours.get(bar.offer.option.recommendation.name, line_colour(0)) if bar.offer else None
-            line = BarLine(picture, bar, colour or line_colour(None))
+            line = BarLine(picture, bar, line_colour(bar.colour))
             menu.add_option(Option(line, disabled=not (bar.offer or bar is recommended)))
         menu.highlighted = self._bars.index(recommended)
         self.query_one("#axis", Static).update(Axis(picture))

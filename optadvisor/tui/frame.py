@@ -18,11 +18,11 @@ from optadvisor.terminal.text import plain
 from optadvisor.tui.visit import Visit
 
 STEPS = {
-    "Choose": "A model file of your own, or a built-in probe.",
+    "Choose": "Your training script, a model file, or a built-in example.",
     "Guide": "A few questions give a shortlist of optimizers.",
     "Plan": "Who races, what matters most, and for how long.",
     "Race": "Short training runs find each optimizer's best settings.",
-    "Result": "What to use, how sure that is, and the evidence.",
+    "Result": "What to use, the forecast and the evidence. Verify it, or train with it.",
     "Export": "The settings as Python or JSON, or a report to send on.",
 }
 Result = TypeVar("Result")

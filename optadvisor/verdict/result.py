@@ -180,6 +180,8 @@ class Findings(Record):
     options: tuple[Option, ...] = ()  # all three, in order; `best` is the recommendation
     challenger: Option | None = None  # the likeliest to beat the baseline, where that is recommended
     tie: Tie | None = None
+    # Side by side: each optimizer's best probe at the longest length that several shared, and at the commonest.
+    heats: tuple[tuple[Candidate, ...], ...] = ()
     chance_needed: float | None = None  # a switch needs this chance of a gain of `gain_needed`
     gain_needed: float | None = None  # a share of the baseline's score
     merit: Criterion | None = None  # what earned a switch at equal quality, under the priority

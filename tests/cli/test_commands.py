@@ -74,7 +74,7 @@ def test_the_text_gives_the_answer_first(cli, inline):
 def test_the_starter_passes_check(cli, inline, tmp_path):
     assert cli("init", tmp_path / "mine.py").code == 0
     said = cli("check", tmp_path / "mine.py").out
-    assert all(fact in said for fact in ("hidden matrices", "1,000 steps", "Step time", "1x takes about"))
+    assert all(fact in said for fact in ("hidden matrices", "1,000 steps", "Step time", "gains found"))
     assert cli("check", tmp_path / "mine.py", "--epochs", "2", "--json").json["steps"] == 626
 
 

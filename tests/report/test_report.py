@@ -55,7 +55,7 @@ def test_users_text_stays_text():
 
 
 def test_an_unconfirmed_leader_is_marked_and_an_unmeasured_run_has_no_charts():
-    assert "Came closest: SOAP" in Page(unconfirmed(stored_advice())).text
+    assert "Best rival: SOAP" in Page(unconfirmed(stored_advice())).text
     page = Page(unmeasured(stored_advice()))
     assert "Best guess, not proven" in page.text
     assert "svg" not in page.tags and "AUC" not in page.text
@@ -66,7 +66,7 @@ def test_shorter_probes_have_their_own_table_and_are_not_plotted():
     confirmed = first.model_copy(update={"probed": first.probed.model_copy(update={"steps": 600, "lr": 7})})
     leaders, short = [confirmed, *others], last.model_copy(update={"probe_steps": 25, "finalist": False})
     advice = stored_advice("released", candidates=(*leaders, short))
-    names = [*(entry.name for entry in leaders), "default AdamW"]
+    names = [entry.name for entry in leaders]
     assert [line.label for line in plots(advice)["curves"].lines] == names
     longer, shorter = probe_tables(advice)
     assert [row.cells["optimizer"] for row in longer.rows] == names

@@ -164,6 +164,25 @@ async def test_a_file_without_a_length_is_asked_for_one(pilot, core, folder):
     assert (checked.source.steps, checked.profile.steps, len(core.calls)) == (3000, 3000, 1)
 
 
+def test_a_script_is_asked_for_its_score_and_not_for_a_batch_size(folder):
+    (folder / "train.py").write_text("loss.backward()\n")
+    core = FakeCore()
+
+    async def script(pilot):
+        await sees(pilot, "train.py is ready to race", "Score", "lower is better")
+        assert "Batch size" not in screen_text(pilot.app)
+        fill(pilot, "score", "accuracy")
+        pilot.app.screen.query_one("Select").value = True
+        await pilot.press("enter")
+        await sees(pilot, "is ready to race")
+        await pilot.press("enter")
+        await sees(pilot, "Question 1")
+        command = pilot.app.visit.draft.request().command()
+        assert "--score accuracy --maximize" in command
+
+    drive(app_with(core, Target("train.py")), script)
+
+
 def test_lengths_are_read_as_people_write_them():
     assert parse_length("12 000 steps") == parse_length("12_000") == (12_000, None)
     assert parse_length("2.5 Epochs") == (None, 2.5)
@@ -277,7 +296,7 @@ async def test_a_race_that_fails_or_stops_while_loading_goes_back_to_the_plan(pi
 async def test_another_priority_ranks_again_and_its_leader_can_be_confirmed(pilot, core, folder):
     await to_result(pilot)
     await pilot.press("c", "p")
-    await sees(pilot, "Keep the default", "Came closest: SOAP", "Press c to try SOAP")
+    await sees(pilot, "Keep the default", "Best rival: SOAP", "Press c to try SOAP")
     assert core.calls == [("rank", "speed")]
     await pilot.press("c")
     await sees(pilot, "Verdict: switch")
@@ -287,7 +306,7 @@ async def test_another_priority_ranks_again_and_its_leader_can_be_confirmed(pilo
 @walks
 async def test_the_tabs_hold_the_evidence(pilot, core, folder):
     await to_result(pilot)
-    for phrase in ("the best forecast", "80% range", "best probe of", "flat is forgiving"):
+    for phrase in ("The forecast comes from", "80% range", "best probe of", "flat is forgiving"):
         await pilot.press("right")
         await sees(pilot, phrase, core.advice.headline)
     await pilot.click("#tab-evidence")

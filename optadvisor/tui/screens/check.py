@@ -10,8 +10,8 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical, VerticalScroll
-from textual.widgets import Button, LoadingIndicator, Static
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.widgets import Button, LoadingIndicator, Select, Static
 
 from optadvisor.errors import InputError
 from optadvisor.targets.source import DEFAULT_BATCH_SIZE, built_in_probes
@@ -27,6 +27,8 @@ PROBE_ARGUMENTS = {
     "cifar10-small": _DATA,
 }
 NEEDS_LENGTH = "How long is the real run? The best settings depend on it, so it is never guessed."
+
+DIRECTIONS = (("lower is better", False), ("higher is better", True))
 
 Facts = dict[str, list[str]]
 
@@ -68,10 +70,20 @@ class CheckScreen(Page[None]):
             if self._asked:
                 yield field(self._asked[1], "arguments", hint=self._asked[2])
             elif target.arguments or target.name not in built_in_probes():
-                yield field("Arguments", "arguments", shlex.join(target.arguments), "for the file's sys.argv")
-            yield field("Length", "length", length, "3000, or 20 epochs; the file's STEPS if empty")
+                yield field(
+                    "Arguments",
+                    "arguments",
+                    shlex.join(target.arguments),
+                    "as you would type them after the file's name",
+                )
+            yield field("Length", "length", length, "3000, or 20 epochs; the file's own if empty")
             hint = f"only where the file returns a Dataset; {DEFAULT_BATCH_SIZE} if empty"
-            yield field("Batch size", "batch-size", str(target.batch_size or ""), hint)
+            yield field("Batch size", "batch-size", str(target.batch_size or ""), hint).add_class(
+                "of-model-file"
+            )
+            score = field("Score", "score", target.score or "", "the label before it in the script's output")
+            directions = Select(DIRECTIONS, value=target.maximize, allow_blank=False, compact=True)
+            yield Horizontal(score, directions, classes="field of-script")
         with VerticalScroll(id="found", classes="panel"):
             yield LoadingIndicator()
             yield Words(id="fault")
@@ -82,6 +94,7 @@ class CheckScreen(Page[None]):
         yield button("Continue", "go_on", is_main=True)
 
     def begin(self) -> None:
+        self._offer_fields(self._target)
         if self._asked:
             self._show("This probe takes an argument. Press Enter to load it.", "Load it", "#arguments")
         else:
@@ -98,8 +111,16 @@ class CheckScreen(Page[None]):
             arguments = shlex.split(text)
         except ValueError as error:
             raise InputError(f"The arguments cannot be read: {error}.") from error
-        batch_size = whole_number(self.typed("batch-size"), "The batch size")
-        return Target(self._target.name, tuple(arguments), *parse_length(self.typed("length")), batch_size)
+        steps, epochs = parse_length(self.typed("length"))
+        return replace(
+            self._target,
+            arguments=tuple(arguments),
+            steps=steps,
+            epochs=epochs,
+            batch_size=whole_number(self.typed("batch-size"), "The batch size"),
+            score=self.typed("score") or None,
+            maximize=bool(self.query_one(Select).selection),
+        )
 
     def action_check(self) -> None:
         visit = self.visit
@@ -114,9 +135,16 @@ class CheckScreen(Page[None]):
             return checked, visit.core.understood(checked)
 
         self._loaded, self._loading = None, target
+        self._offer_fields(target)
         self.query_one("#facts", Static).update()
         self._show("Loading the model and its data, and taking a step…", "Continue", "#go_on")
         self.work(load, lambda found: self._understood(target, *found))
+
+    def _offer_fields(self, target: Target) -> None:
+        """Those that suit the file as it now is, and any that holds something which must be taken out."""
+        is_script = target.is_script
+        self.query_one(".of-script").display = is_script or bool(target.score or target.maximize)
+        self.query_one(".of-model-file").display = not is_script or target.batch_size is not None
 
     def _understood(self, target: Target, checked: Checked, facts: Facts) -> None:
         self._loaded, self._loading = (target, checked), None
@@ -173,7 +201,8 @@ class CheckScreen(Page[None]):
         loaded, checked = self._loaded
         if target == loaded:
             return checked
-        if target.steps is None or target != replace(loaded, steps=target.steps):
+        # A script's schedule is read at the run's length.
+        if checked.profile.script or target.steps is None or target != replace(loaded, steps=target.steps):
             return None
         profile = checked.profile.model_copy(update={"steps": target.steps})
         return replace(checked, source=target.source(), profile=profile)

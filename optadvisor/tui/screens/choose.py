@@ -19,7 +19,7 @@ from optadvisor.tui.frame import STEPS, Keys, Page, Words, open_screen
 
 FIRST_PROBES = ("digits", "rosenbrock", "cifar10-small")  # the quickest first
 WAYS_IN = {
-    "file": ("Open a file…", "Your own model, loss and data, in a plain Python file."),
+    "file": ("Open a file…", "Your own training script as it is, or a model file."),
     "starter": ("New file…", "Write a starter model file to put your model in."),
     "runs": ("Stored runs…", "Look at an earlier result, or resume a run."),
     "guide": ("Just the guide", "A shortlist from a few questions, with no training."),
@@ -73,7 +73,7 @@ class ChooseScreen(Page[None]):
             with VerticalScroll(id="about", classes="panel", can_focus=False):
                 about = {
                     "How it goes": labelled(STEPS.items(), style=""),
-                    "A model file is plain Python": labelled(MODEL_FILE.items(), style=""),
+                    "With no script, a model file says this much": labelled(MODEL_FILE.items(), style=""),
                 }
                 yield Static(headed(about))
 

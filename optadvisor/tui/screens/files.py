@@ -1,4 +1,4 @@
-"""Finding a model file, in a tree or by its path."""
+"""Finding a script or a model file, in a tree or by its path."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -28,7 +28,7 @@ class _PythonFiles(DirectoryTree):
 
 
 class FileDialog(Dialog[Path]):
-    HEADING = "Open a model file"
+    HEADING = "Open a training script or a model file"
     AUTO_FOCUS = "DirectoryTree"
     BINDINGS: ClassVar[Keys] = [Binding("backspace", "up", "Up a folder")]
 

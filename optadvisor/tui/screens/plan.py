@@ -12,20 +12,20 @@ from textual.widgets import Input, Label, Select, SelectionList
 from optadvisor.catalog.cards import all_cards
 from optadvisor.errors import InputError
 from optadvisor.execution.devices import parse_devices
-from optadvisor.report.budgets import budget_table
+from optadvisor.report.budgets import BUDGET_TERMS, budget_table
 from optadvisor.report.preview import Preview
 from optadvisor.request import Budget, Priority, Request
 from optadvisor.terminal.text import plain
 from optadvisor.tui.draft import Checked
 from optadvisor.tui.frame import BACK, Keys, Page, Words, button, field, priority_menu
 from optadvisor.tui.screens.result import race
-from optadvisor.wording import columns, duration
+from optadvisor.wording import duration
 
 PRIORITIES: dict[Priority, str] = {
-    "balanced": "Held-out quality first; all else breaks ties.",
+    "balanced": "The best forecast; all else breaks ties.",
     "speed": "Among near ties, the one that gets there soonest.",
     "stability": "Among near ties, the steadiest and most forgiving.",
-    "quality": "The best held-out score, even by a little.",
+    "quality": "The best forecast, even by a little.",
 }
 FIELDS = {
     "budget": (
@@ -62,6 +62,7 @@ class PlanScreen(Page[None]):
                 yield Words("Working out the time…", id="expected", classes="title")
                 yield Words(id="problem", classes="warning")
                 yield Words(id="budgets")
+                yield Words(BUDGET_TERMS[1], classes="muted")
                 yield Words(id="lineup", classes="muted")
 
     def buttons(self) -> ComposeResult:
@@ -165,7 +166,7 @@ class PlanScreen(Page[None]):
         where = " on this machine alone" * bool(draft.cluster)
         self.say("expected", f"Expected time: about {duration(preview.seconds)}{where}.")
         self.say("problem", preview.problem or "")
-        self.say("budgets", columns(budget_table(preview.budgets)) if preview.budgets else "")
+        self.say("budgets", budget_table(preview.budgets))
         racing = f"Racing: {', '.join(checked.profile.candidate(name).name for name in preview.candidates)}."
         skipped = [
             f"Skipped: {checked.profile.candidate(name).name} ({why})."

@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from optadvisor.errors import InputError
 from optadvisor.files import check_writable
 from optadvisor.report.advice import Advice
-from optadvisor.report.budgets import budget, budget_table, larger_budgets
+from optadvisor.report.budgets import BUDGET_TERMS, budget, budget_table, larger_budgets
 from optadvisor.report.commands import option_words
 from optadvisor.report.settings import describe
 from optadvisor.report.unmeasured import is_meaningless
@@ -17,7 +17,7 @@ from optadvisor.request import Budget
 from optadvisor.session.events import Verifying
 from optadvisor.tui.frame import Dialog, Words, button, field
 from optadvisor.verdict.result import Option
-from optadvisor.wording import columns, duration, sentence
+from optadvisor.wording import duration, sentence
 
 
 class BudgetDialog(Dialog[Budget]):
@@ -34,9 +34,8 @@ class BudgetDialog(Dialog[Budget]):
         used = f"{cost.runs:.2g}x (times your run's steps) and {duration(cost.seconds)}"
         yield Words(f"This run has used {used}. Give a new total; what was measured counts.", classes="lead")
         if larger and not is_meaningless(self._advice):
-            yield Words(
-                columns(budget_table([*filter(None, [self._advice.prospect]), *larger])), classes="lead"
-            )
+            yield Words(budget_table([*filter(None, [self._advice.prospect]), *larger]))
+            yield Words(BUDGET_TERMS[1], classes="lead")
         suggested = budget(larger[0]) if larger else f"{max(10, math.ceil(2 * cost.runs))}x"
         yield field("Budget", "budget", suggested, "20x, or 10m")
 

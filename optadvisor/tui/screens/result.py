@@ -99,7 +99,7 @@ class ResultScreen(Page[None]):
         )
         self.say("fault", "")
         self.query_one(Verdict).show(advice, is_finished)
-        self.query_one(Forecasts).show(advice, picture, named)
+        self.query_one(Forecasts).show(advice, picture)
         why = {**sections(advice), "What else you could do": tuple(paragraphs(advice))}
         self.query_one("#why Static", Static).update(
             headed({heading: bullets(sentences) for heading, sentences in why.items() if sentences})
@@ -155,10 +155,12 @@ class ResultScreen(Page[None]):
         is_finished = self._outcome.is_finished
         # Both commands read the stored result, which another priority does not change.
         can_run = self.advice is self._outcome.advice and not self.advice.request.source.in_memory
+        # Only a script's own arguments can make it shorter.
+        needs_arguments = bool(self.advice.profile.script and self._chosen and self._chosen.is_timed)
         return {
             "confirm": is_finished and self.advice.unconfirmed is not None,
             "verify": is_finished and can_run and bool(offers(self.advice) or self.advice.confirmation),
-            "train": can_run and self._option is not None,
+            "train": can_run and self._option is not None and not needs_arguments,
             "resume": not is_finished,
             "extend": is_finished,
             "turn": not self.has_class("-wide", "-tall"),
