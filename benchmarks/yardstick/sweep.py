@@ -53,6 +53,10 @@ class Grid(NamedTuple):
     setups: list[tuple[str, int]]
     fidelities: list[tuple[float, float]]  # (length, data)
     margin: int = 2  # a line is widened until its best has this many rates on each side
+    extras_at: tuple[float, ...] = (
+        1,
+        1 / 8,
+    )  # the lengths with other seeds, and with set-ups that users have
 
 
 _SHORT = [(1 / 8, 1), (1 / 32, 1), (1 / 128, 1), (1 / 8, 1 / 8), (1 / 32, 1 / 32)]
@@ -60,6 +64,7 @@ _CHEAP, _COSTLY = [(1, 1), (1 / 2, 1), *_SHORT], [(1, 1), (1 / 4, 1), *_SHORT]
 _TWO = [*product(("adamw", "muon"), (0, 4))]
 _THREE = [*_TWO, ("soap", 0)]
 _FOUR = [*_THREE, ("schedule-free-adamw", 0)]
+_LONG = Grid(_THREE, _COSTLY, margin=1, extras_at=(1 / 8,))
 _WHOLE = Grid(SETUPS, [*_COSTLY, (1 / 4, 1 / 4)], margin=0)
 # A costly workload has fewer set-ups. Those not named here have the whole grid, of eight rates a line.
 GRIDS = defaultdict(
@@ -71,14 +76,14 @@ GRIDS = defaultdict(
     shakespeare_lora=Grid(_FOUR, _CHEAP),
     shakespeare_words=Grid(_TWO, _COSTLY),
     cifar_resnet=Grid(_TWO, _COSTLY),
-    lorenz_long=Grid(_THREE, _COSTLY),
+    lorenz_long=_LONG,
     mnist_noisy=Grid(SETUPS[:10], _CHEAP),
     mnist_denoiser=Grid(_FOUR, _COSTLY),
     clinc_lora=Grid([*_TWO, ("schedule-free-adamw", 0)], _COSTLY),
     clinc_vectors=Grid([*_TWO, ("schedule-free-adamw", 0)], _COSTLY),
     graph_links=Grid([*product(("adamw", "muon"), (0, 4, 24))], _COSTLY),
     sorting_gru=Grid(_FOUR, _COSTLY),
-    photo_long=Grid(_THREE, _COSTLY),
+    photo_long=_LONG,
 )
 
 
@@ -149,9 +154,12 @@ class _Sweep:
         """Runs the rates around each line's best, until that stops moving."""
 
         def powers(line):
+            # In lanes, a rate more costs little and a round more costs much.
+            if not margin or (self.profile.lanes > 1 and not self.scores[line]):
+                return range(8)
             best = self.best_power(line)
             usual_default = [2] if line == Line(1, 1, "adamw", 0) else []
-            around = [best - margin, best + margin, *usual_default] if margin else [0, 7]
+            around = [best - margin, best + margin, *usual_default]
             return [power for power in POWERS if min(around) <= power <= max(around)]
 
         while self.run([(line, rate(line.optimizer, power)) for line in lines for power in powers(line)]):
@@ -162,7 +170,7 @@ class _Sweep:
         from optadvisor.trials.loop import run_cohort
 
         points = [(line, lr) for line, lr in points if lr not in self.scores[line]]
-        steps, width = self.profile.steps, 36 if self.profile.lanes > 1 else 1
+        steps, width = self.profile.steps, 48 if self.profile.lanes > 1 else 1
         for start in range(0, len(points), width):
             some = points[start : start + width]
             trials = [
@@ -201,7 +209,7 @@ def sweep(workload):
     for length, data in grid.fidelities:
         if length * table.profile.steps >= FEWEST_STEPS and data >= table.profile.smallest_fraction:
             table.run_lines([Line(length, data, *setup) for setup in grid.setups], grid.margin)
-    for length in (1, 1 / 8):
+    for length in grid.extras_at:
         # What users often have already.
         table.run_lines([Line(length, 1, "nag", 0), Line(length, 1, "adamw", 0, "constant")], margin=1)
         leaders = [Line(length, 1, *setup) for setup in grid.setups]
