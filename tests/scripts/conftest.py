@@ -53,8 +53,11 @@ class Ran:
     code: int
     output: str
 
+    def words_after(self, label):
+        return re.findall(rf"{label} (\S+)", self.output)
+
     def numbers(self, label):
-        return [float(found) for found in re.findall(rf"{label} (\S+)", self.output)]
+        return list(map(float, self.words_after(label)))
 
     @property
     def score(self):
@@ -141,6 +144,11 @@ def write(project):
 @pytest.fixture
 def script(write):
     return lambda code, setup=SETUP, **options: Script(find_source(write(code, setup), **options))
+
+
+@pytest.fixture
+def setup():
+    return SETUP
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ class Coasting:
         self._loaders, self._on_call, self._remembers = loaders, on_call, remembers
         self._depth = 0
         self._has_weights: dict[nn.Module, bool] = {}
-        self._remembered: dict[Hashable, Any] = {}
+        self._confirmed: dict[Hashable, Any] = {}
         self._unconfirmed: dict[Hashable, Any] = {}
         self._buffers: dict[torch.Tensor, torch.Tensor] = {}
         self._zeros: dict[torch.Tensor, torch.Tensor] = {}
@@ -36,8 +36,7 @@ class Coasting:
     def note_backward(self) -> bool:
         """Whether the model was computed for it."""
         computed, self._unconfirmed = self._unconfirmed, {}
-        if self._remembers:
-            self._remembered |= computed
+        self._confirmed |= computed
         return bool(computed)
 
     def give_zero_gradients(self, weights: Iterable[torch.Tensor]) -> None:
@@ -51,11 +50,14 @@ class Coasting:
     def _call(self, original: Callable[..., Any], module: nn.Module, *inputs: Any, **named: Any) -> Any:
         if self._depth or not self._is_model(module):
             return original(module, *inputs, **named)
-        trains = torch.is_grad_enabled() and (module.training or self._loaders.is_giving_training_data)
-        self._on_call(trains)
+        trains = torch.is_grad_enabled()
         key = self._key(module, [inputs, named]) if trains else None
-        if key in self._remembered:
-            return self._remembered[key]
+        # A pretrained model may be left in eval mode to train, which the backward pass after it then shows.
+        self._on_call(
+            trains and (module.training or self._loaders.is_giving_training_data or key in self._confirmed)
+        )
+        if self._remembers and key in self._confirmed:
+            return self._confirmed[key]
         statistics = [(buffer, buffer.clone()) for buffer in module.buffers()] if trains else []
         self._depth += 1
         try:
@@ -81,4 +83,10 @@ class Coasting:
             stack.append((id(frame.f_code), frame.f_lasti))
             frame = frame.f_back
         given = [each for each in (*inputs[0], *inputs[1].values()) if not isinstance(each, nn.Module)]
-        return module, id(self._loaders.last), *stack, *(tensor.shape for tensor in tensors(given))
+        return (
+            module,
+            module.training,
+            id(self._loaders.last),
+            *stack,
+            *(tensor.shape for tensor in tensors(given)),
+        )

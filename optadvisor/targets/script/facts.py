@@ -46,6 +46,7 @@ class Understanding(Record):
     # The lines that an export replaces or makes needless: "Optimizer", "Scheduler" and "Rate set by hand".
     replaced: tuple[Fact, ...] = ()
     hosts: tuple[Host, ...] = ()
+    parts: tuple[str, ...] = ()  # the variables that begin those names, where no one module holds them all
     scoring: Scoring = Scoring()
     loader: int | None = None  # the training loader, among those that the script iterates
     examples_a_step: int | None = None

@@ -12,6 +12,10 @@ from optadvisor.targets.script.lines import users_variables
 class Parts(nn.Module):
     """Modules and loose tensors that are trained together."""
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self._modules, *self._parameters)
+
     def get_parameter(self, target: str) -> nn.Parameter:
         return dict(self.named_parameters())[target]  # a loose tensor need not be a Parameter
 
@@ -31,7 +35,8 @@ def model_of(weights: Sequence[Tensor], known: nn.Module | None) -> nn.Module:
     for module in sorted(outermost, key=lambda each: -len(left.keys() & _held(each))):
         if left.keys() & (held := _held(module)):
             if left.keys() <= held and not parts._modules:
-                return _unwrapped(module)
+                whole = [each for each in module.modules() if variables.get(id(each)) == "model"]
+                return _unwrapped(next((each for each in whole if _held(each) == held), module))
             parts._modules[_free(variables.get(id(module), type(module).__name__), parts)] = _unwrapped(
                 module
             )

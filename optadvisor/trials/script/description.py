@@ -19,6 +19,7 @@ from optadvisor.targets.script.facts import BY_HAND, Fact, Host, Scoring, Unders
 from optadvisor.targets.script.frameworks import Framework
 from optadvisor.targets.script.lines import Line, rate_follows_a_metric
 from optadvisor.targets.script.loaders import Loader, can_subset
+from optadvisor.targets.script.models import Parts
 from optadvisor.targets.script.schedule import ScheduleReader
 from optadvisor.targets.source import Source, check_length
 from optadvisor.targets.structure import count_work, parameter_groups, untrained_names
@@ -247,6 +248,7 @@ class _Description:
                 "unseen": tuple(self._unseen()),
                 "replaced": tuple(self._replaced()),
                 "hosts": tuple(hosts),
+                "parts": self._first.model.names if isinstance(self._first.model, Parts) else (),
                 "scoring": seen.scoring,
                 "loader": seen.loader_ordinal,
                 "examples_a_step": sizes[0] and sizes[0] * self._first.accumulate,

@@ -48,6 +48,7 @@ class Batches:
     def __init__(self, loaders: Loaders) -> None:
         self._loaders = loaders
         self._inputs: Any = None
+        self._may_lead_with_time = False
         self.sizes: list[int | None] = []
         self.digests: list[str] = []
         self.stop = nn.modules.module.register_module_forward_pre_hook(self._before_call).remove
@@ -56,10 +57,16 @@ class Batches:
         is_model = next(module.parameters(), None) is not None
         if self._inputs is None and torch.is_grad_enabled() and is_model and rows(inputs):
             self._inputs = inputs
+            self._may_lead_with_time = any(
+                getattr(each, "batch_first", True) is False for each in module.modules()
+            )
 
     def note_backward(self) -> None:
         batch = self._inputs if self._loaders.last is None else self._loaders.last_batch
-        self.sizes.append(getattr(self._loaders.last, "batch_size", None) or rows(batch))
+        size = getattr(self._loaders.last, "batch_size", None)
+        self.sizes.append(
+            size or (None if self._may_lead_with_time and self._loaders.last is None else rows(batch))
+        )
         self.digests.append(digest(batch))
         self._inputs = None
 

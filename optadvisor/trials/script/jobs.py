@@ -9,6 +9,7 @@ from typing import Any
 import psutil
 import torch._dynamo  # which the first optimizer imports, in each process that has not
 
+from optadvisor.catalog.cards import all_cards
 from optadvisor.errors import InputError
 from optadvisor.slot import Slot
 from optadvisor.targets.profile import Profile
@@ -36,6 +37,7 @@ def _start(slot: Slot, origin: Source | Objects, make: Callable[[Channel], Harne
     kind, _, index = slot.device.partition(":")
     if kind == "cuda" and int(index or 0) >= (present := torch.cuda.device_count()):
         raise InputError(f"There is no device {slot.device} here: torch finds {present} of that kind.")
+    all_cards()  # read here once, and not by each trial
     if not source.in_memory and can_fork():
         import_ahead(source)
     return Process(Order(source, slot.device, partial(_run, make)))

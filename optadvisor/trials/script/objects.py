@@ -29,6 +29,8 @@ def train_objects(objects: Objects) -> None:
     source, given = objects.source, dict(objects.names)
     target = given.pop("target")
     if source.kind == "trainer":
+        if not type(target.accelerator.state)._shared_state:  # which stays behind when a Trainer is pickled
+            target.create_accelerator_and_postprocess()
         if source.steps or source.epochs:
             target.args.max_steps, target.args.num_train_epochs = source.steps or -1, source.epochs or 1
         target.train()

@@ -1,6 +1,7 @@
 """The child process in which the user's program runs, leaving no trace, and the pipe to it."""
 
 import gc
+import io
 import logging
 import multiprocessing
 import os
@@ -11,9 +12,11 @@ import sys
 import threading
 import traceback
 import warnings
+import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
@@ -177,6 +180,20 @@ def _serve(order: Order, incoming: BinaryIO, outgoing: BinaryIO, scratch: Path) 
         os._exit(1)
 
 
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    """Also takes classes that were defined in a notebook, and weak references."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is weakref.ref:
+            return weakref.ref, (value() if value() is not None else set(),)  # or one that dies at once
+        return super().reducer_override(value)
+
+
+def _unpack_and_work(packed: bytes, channel: Channel) -> None:
+    """Only once the process is isolated, as unpacking may start CUDA and its threads."""
+    pickle.loads(packed)(channel)
+
+
 class Process:
     """The parent's end."""
 
@@ -215,7 +232,7 @@ class Process:
 
     def _afresh(self, order: Order) -> None:
         try:
-            packed = cloudpickle.dumps(order)
+            _Packer(packed := io.BytesIO()).dump(order.work)
         except Exception as error:
             raise InputError(
                 f"Probes run in a process of their own, and your objects cannot be sent there: {error}. "
@@ -230,7 +247,7 @@ class Process:
         self.pid, self._wait = child.pid, child.wait
         self._pipes = (child.stdout, child.stdin)  # type: ignore[assignment]
         self.send(sys.path)
-        self.send(packed)
+        self.send(replace(order, work=partial(_unpack_and_work, packed.getvalue())))
 
     def send(self, value: object) -> None:
         with suppress(OSError):  # `answer` finds that it has died
@@ -276,4 +293,4 @@ def main(scratch: str) -> None:
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     sys.path += [entry for entry in pickle.load(incoming) if entry not in sys.path]
-    _serve(pickle.loads(pickle.load(incoming)), incoming, outgoing, Path(scratch))
+    _serve(pickle.load(incoming), incoming, outgoing, Path(scratch))
