@@ -4,6 +4,7 @@ The script's own instance, the host, stays where it is. Its scheduler and its ha
 it, but under a candidate it moves nothing.
 """
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -207,15 +208,16 @@ def stand_in(optimizer: Optimizer, host: Host, settings: Settings, profile: Prof
 
 def average_for_evaluation(candidate: Any) -> None:
     """The script does not know to call `eval()` and `train()`, so the use of the weights decides."""
-    weights, is_averaged = set(map(id, weights_of(candidate))), False
+    weights, alive = set(map(id, weights_of(candidate))), weakref.ref(candidate)
+    is_averaged: bool | None = None  # a checkpoint may hold either
 
     def before_call(module: nn.Module, _: object) -> None:
         nonlocal is_averaged
         learns = torch.is_grad_enabled()
-        changes = learns if is_averaged else not learns and not module.training
-        if changes and not weights.isdisjoint(map(id, module.parameters())):
+        changes = is_averaged is not False if learns else not (is_averaged or module.training)
+        if changes and (optimizer := alive()) and not weights.isdisjoint(map(id, module.parameters())):
             is_averaged = not learns
             with torch.inference_mode(False):
-                (candidate.eval if is_averaged else candidate.train)()
+                (optimizer.eval if is_averaged else optimizer.train)()
 
-    nn.modules.module.register_module_forward_pre_hook(before_call)
+    weakref.finalize(candidate, nn.modules.module.register_module_forward_pre_hook(before_call).remove)
