@@ -1,118 +1,135 @@
-"""Run the race and its peers on each workload, and retrain what they chose in a plain loop on fresh seeds.
+"""Run races and their peers, and retrain what they chose in a plain loop on fresh seeds.
 
-python -m benchmarks.yardstick.measure [race|peers] [WORKLOAD...]
+python -m benchmarks.yardstick.measure [WORKLOAD...] [--replay] [--only races|peers] [--budgets 0.1 1] ...
 
-Results go to benchmarks/results/yardstick/ as they come, and a second call goes on from there. Delete a
-workload's `race` file to measure a changed search. `report` prints the table.
+The default is the whole protocol on the workloads set aside. Each result goes to benchmarks/results/ as it comes,
+and a second call goes on from there; delete a file to measure again. Every cell gets one seed before any gets
+a second, and small budgets come first, so that a part of the protocol is of use. `report` prints the figures.
 """
 
-import json
+import argparse
 import os
-import sys
 import tempfile
-from functools import partial
+from functools import cache, partial
+from itertools import product
 
-import optadvisor
-from benchmarks import plain
-from benchmarks.yardstick import BENCHMARKS, WORKLOADS, model_file, peers, sweep
-from optadvisor.files import write_atomically
-from optadvisor.targets.profile import Profile
+from benchmarks.yardstick import SET_ASIDE, peers
+from benchmarks.yardstick.arenas import BASELINES, Real, Replayed
+from benchmarks.yardstick.results import Results
+from optadvisor.catalog.cards import YOUR_SETUP
+from optadvisor.trials.values import Schedule, Settings
 
-RESULTS = BENCHMARKS / "results" / "yardstick"
-FRESH_SEEDS = (9001, 9011, 9021)
+BUDGETS = (0.1, 0.3, 1, 3, 10)
 PEER_BUDGETS = (1, 3, 10)
-# (budget, seed, baseline)
-RACES = [
-    *((runs, seed, "default") for seed in (0, 1) for runs in (3, 10, 1, 0.3)),
-    (3, 2, "default"),
-    (3, 2, "best"),
-    (10, 2, "best"),
-]
-MODEL_NAMES = ("make_model", "train_dataloader", "val_dataloader", "compute_loss", "STEPS")
+OPTIONS_BUDGET = 3  # at which `smallest-change` and `fastest` are retrained too
 
 
-class Results:
-    def __init__(self, workload, part):
-        self.path = RESULTS / f"{workload}.{part}.json"
-        self.entries = json.loads(self.path.read_text()) if self.path.exists() else {}
+class Yardstick:
+    def __init__(self, arena):
+        self.arena, self.results = arena, Results(arena.folder, arena.workload)
+        self._scores = cache(self._train)
+        for name in arena.anchors:
+            self.results.get(partial(self.retrained, self.own(name), name), kind="anchor", name=name)
 
-    def get(self, key, measure):
-        if key not in self.entries:
-            self.entries[key] = measure()
-            RESULTS.mkdir(parents=True, exist_ok=True)
-            lines = [f" {json.dumps(name)}: {json.dumps(value)}" for name, value in self.entries.items()]
-            write_atomically(self.path, "{\n" + ",\n".join(lines) + "\n}\n")
-            print(self.path.stem, key, self.entries[key], flush=True)
-        return self.entries[key]
+    def own(self, baseline):
+        """A baseline, as a race names it."""
+        settings = self.arena.anchors[baseline]
+        if baseline == "default" and isinstance(self.arena, Replayed):
+            return settings
+        rates = {"lr": settings.lr, "weight_decay": settings.weight_decay}
+        return Settings(optimizer=YOUR_SETUP.id, hyperparameters=rates, schedule=Schedule(shape="own"))
 
+    def retrained(self, settings, baseline=None, steps=None):
+        key = settings.model_dump_json(), baseline if settings.is_baseline else None
+        return {"settings": settings.model_dump(), **self._scores(*key, steps or self.arena.profile.steps)}
 
-class Workload:
-    def __init__(self, name):
-        self.name = name
-        self.profile = Profile.model_validate_json(sweep.table_path(name).with_suffix(".json").read_text())
-        # The three costly workloads differ little from seed to seed.
-        self.retrainer = plain.Retrainer(
-            plain.load(model_file(name)), FRESH_SEEDS[: 3 if self.profile.lanes > 1 else 2]
-        )
-        scores = peers.full_runs(name)
-        self.best = min(scores, key=scores.get)
+    def _train(self, settings, baseline, steps):
+        return self.arena.scores(Settings.model_validate_json(settings), baseline, steps)
 
-    def configure(self, point):
-        return peers.configure_for(sweep.grid_settings(*point, self.retrainer.steps), self.profile)
-
-    def measure_peers(self):
-        results, retrainer = Results(self.name, "peers"), self.retrainer
-
-        def retrained(point):
-            same = (entry for entry in results.entries.values() if entry.get("chose") == list(point))
-            return next(same, None) or {
-                "chose": list(point),
-                "losses": retrainer.losses(self.configure(point)),
-            }
-
-        def found_rate():
-            rate = peers.lr_find(retrainer)
-            return {"chose": rate, "losses": retrainer.losses(partial(plain.default_adamw, lr=rate))}
-
-        results.get("default", lambda: {"losses": retrainer.losses(plain.default_adamw)})
-        results.get("best", partial(retrained, self.best))
-        results.get("lr_find", found_rate)
-        searched = results.get(
-            "hyperband search", partial(peers.hyperband, retrainer, self.profile, PEER_BUDGETS)
-        )
-        for runs in PEER_BUDGETS:
-            results.get(f"fixed list {runs}x", partial(retrained, peers.fixed_list(self.name, runs)))
-            results.get(f"hyperband {runs}x", partial(retrained, searched[str(runs)]))
-
-    def measure_races(self):
-        results = Results(self.name, "race")
-        for runs, seed, baseline in RACES:
-            results.get(f"{runs}x seed {seed} against {baseline}", partial(self._race, runs, seed, baseline))
+    def measure_race(self, runs, seed, baseline):
+        key = {"kind": "race", "budget": runs, "baseline": baseline, "seed": seed}
+        self.results.get(partial(self._race, runs, seed, baseline), **key)
 
     def _race(self, runs, seed, baseline):
-        names = {name: self.retrainer.names[name] for name in MODEL_NAMES}
-        if baseline == "best":
-            names["configure_optimizers"] = self.configure(self.best)
-        advice = optadvisor.recommend(**names, budget=f"{runs}x", seed=seed, progress=False)
+        advice = self.arena.race(runs, seed, baseline, self.own(baseline))
+        options = {option.id: option for option in advice.options}
+        entry = {"verdict": advice.verdict, "cost": round(advice.cost.runs, 3)}
+        entry["pick"] = self._option(options["best"], baseline)
+        if advice.challenger:
+            entry["challenger"] = self._option(advice.challenger, baseline)
+        if (runs, baseline) == (OPTIONS_BUDGET, "default"):
+            entry["smallest-change"] = self._option(options["smallest-change"], baseline)
+            if isinstance(self.arena, Real):
+                entry["equal time"] = self._at_equal_time(
+                    {name: options[name] for name in ("best", "fastest")}
+                )
+        return entry
+
+    def _option(self, option, baseline):
+        if option.is_baseline:
+            (anchor,) = self.results.find(kind="anchor", name=baseline)
+            scores = {split: anchor[split] for split in ("validation", "test")}
+        else:
+            scores = self.retrained(peers.settings_of(option.recommendation), baseline)
+        forecast = option.forecast and option.forecast.model_dump(
+            include={"score", "low", "high", "baseline", "chance_better"}
+        )
+        return {**scores, "is_baseline": option.is_baseline, "forecast": forecast}
+
+    def _at_equal_time(self, options):
+        """Each option, for as many steps as it was measured to take in the default's time."""
+        picks = {
+            name: self.own("default") if option.is_baseline else peers.settings_of(option.recommendation)
+            for name, option in options.items()
+        }
+        distinct = {some.model_dump_json(): some for some in (self.own("default"), *picks.values())}
+        costs = dict(zip(distinct, self.arena.step_costs(distinct.values(), "default"), strict=True))
+        steps = {
+            name: round(self.arena.profile.steps / costs[some.model_dump_json()])
+            for name, some in picks.items()
+        }
         return {
-            "budget": runs,
-            "baseline": baseline,
-            "verdict": advice.verdict,
-            "chose": advice.recommendation.model_dump(include={"optimizer", "hyperparameters", "schedule"}),
-            "cost": advice.cost.runs,
-            # Any other verdict leaves the baseline, whose losses are with the peers'.
-            "losses": self.retrainer.losses(plain.exported(advice)) if advice.verdict == "switch" else None,
+            name: {"steps": steps[name], **self.retrained(picks[name], "default", steps[name])}
+            for name in picks
         }
 
+    def measure_peers(self, seed, budgets):
+        def keep(name, runs, seed, choose, baseline=None):
+            key = {"kind": "peer", "name": name, "budget": runs, "seed": seed}
+            self.results.get(lambda: self.retrained(choose(), baseline), **key)
 
-def main(arguments):
-    parts = [word for word in arguments if word in ("race", "peers")] or ["peers", "race"]
-    with tempfile.TemporaryDirectory() as os.environ["OPTADVISOR_HOME"]:
-        for name in [word for word in arguments if word not in parts] or WORKLOADS:
-            workload = Workload(name)
-            for part in parts:
-                (workload.measure_races if part == "race" else workload.measure_peers)()
+        keep("prior", 0, 0, partial(peers.prior, self.arena.profile))
+        if isinstance(self.arena, Real):
+            found = lambda: self.own("default").changed(lr=peers.lr_find(self.arena.retrainer))  # noqa: E731
+            keep("lr_find", round(100 / self.arena.profile.steps, 3), 0, found, "default")
+        budgets = [runs for runs in budgets if runs in PEER_BUDGETS]
+        search = cache(partial(peers.hyperband, self.arena, seed, budgets))
+        for runs in budgets:
+            keep("optuna", runs, seed, lambda runs=runs: search()[runs])
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("workloads", nargs="*", default=SET_ASIDE)
+    parser.add_argument("--replay", action="store_true", help="use the stored sweeps in place of training")
+    parser.add_argument("--only", choices=("races", "peers"))
+    parser.add_argument("--budgets", nargs="+", type=float, default=BUDGETS)
+    parser.add_argument("--baselines", nargs="+", choices=BASELINES, default=BASELINES)
+    parser.add_argument("--seeds", nargs="+", type=int, default=(0, 1, 2))
+    asked = parser.parse_args()
+    yardstick = cache(lambda workload: Yardstick((Replayed if asked.replay else Real)(workload)))
+    for seed in asked.seeds:
+        for runs, baseline, workload in product(asked.budgets, asked.baselines, asked.workloads):
+            if asked.only != "peers":
+                print(f"{workload}: {runs:g}x from {baseline}, seed {seed}", flush=True)
+                yardstick(workload).measure_race(runs, seed, baseline)
+        for workload in asked.workloads if asked.only != "races" else ():
+            print(f"{workload}: peers, seed {seed}", flush=True)
+            yardstick(workload).measure_peers(seed, asked.budgets)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    with tempfile.TemporaryDirectory() as os.environ["OPTADVISOR_HOME"]:
+        main()

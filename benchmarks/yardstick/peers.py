@@ -1,31 +1,85 @@
-"""What people do today. Each peer ends in settings, which are then retrained as an export is."""
+"""What else people could do. Each peer ends in settings, which are then retrained as a race's are."""
 
 import logging
+import math
 import tempfile
 import warnings
 
 import optuna
 
-from benchmarks import plain
-from benchmarks.yardstick import DEVELOPMENT, sweep
-from optadvisor import optim
-from optadvisor.catalog.cards import card
-from optadvisor.optim.groups import groups_by_name
-from optadvisor.optim.schedule import WarmupSchedule
-from optadvisor.trials import recipe
+from benchmarks.yardstick import replay, sweep
+from optadvisor.request import Budget, Request
+from optadvisor.targets.source import Source
+from optadvisor.trials.values import Settings
 
-CHECKS_A_RUN = 27
+RUNGS = (1, 3, 9, 27)
+MOST_SHRINK = 24
+DECAYED = ("adamw", "muon", "soap")
 
 
-def configure_for(settings, profile):
-    def configure(model, steps):
-        groups = groups_by_name(model, recipe.group_options(settings, profile))
-        optimizer = getattr(optim, card(settings.optimizer).class_name)(
-            groups, **recipe.arguments(settings, steps)
-        )
-        return optimizer, WarmupSchedule(optimizer, steps, settings.schedule.warmup, settings.schedule.shape)
+def settings_of(recommendation):
+    return Settings(**{name: getattr(recommendation, name) for name in Settings.model_fields})
 
-    return configure
+
+def prior(profile, optimizers=()):
+    """Our advice on a budget that buys no probe."""
+
+    def no_probe(trial):
+        raise AssertionError(f"The budget bought {trial}.")
+
+    request = Request(source=Source(target="prior"), budget=Budget(runs=1e-9), optimizers=optimizers)
+    return settings_of(replay.replay(no_probe, profile, request)[0].recommendation)
+
+
+def hyperband(arena, seed, budgets):
+    """Optuna's TPE with Hyperband, from our starting points: its best finished trial at each budget."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    steps = arena.profile.steps
+    optimizers = list(dict.fromkeys(name for name, _ in sweep.GRIDS[arena.workload].setups))
+    study = optuna.create_study(
+        # At its default of ten random trials, TPE would not begin within these budgets.
+        sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=len(optimizers)),
+        pruner=optuna.pruners.HyperbandPruner(RUNGS[0], RUNGS[-1]),
+        study_name=f"seed {seed}",  # it seeds the brackets
+    )
+    first = prior(arena.profile)
+    starts = [first, *(prior(arena.profile, (name,)) for name in optimizers if name != first.optimizer)]
+    for start in starts:
+        if start.optimizer in optimizers:
+            study.enqueue_trial(_parameters(start, steps))
+    stops, spent, finished = [steps * rung // RUNGS[-1] for rung in RUNGS], 0, []
+    while spent < max(budgets) * steps:
+        trial = study.ask()
+        settings = _suggest(trial, optimizers, steps)
+        for rung, stop, score in zip(RUNGS, stops, arena.checkpoints(settings, seed, stops), strict=True):
+            trial.report(score, rung)
+            if stop == steps:
+                finished.append((score, spent + stop, settings))
+                study.tell(trial, score)
+            elif trial.should_prune():
+                study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+                break
+        spent += stop
+    return {
+        runs: min((entry for entry in finished if entry[1] <= runs * steps), key=lambda entry: entry[0])[2]
+        for runs in budgets
+    }
+
+
+def _parameters(settings, steps):
+    lowest, *_, highest = sweep.rates(settings.optimizer)
+    return {
+        "optimizer": settings.optimizer,
+        "rate": min(max(settings.lr, lowest), highest) / lowest,
+        "log_shrink": math.log1p(min(settings.lr * settings.weight_decay * steps, MOST_SHRINK)),
+    }
+
+
+def _suggest(trial, optimizers, steps):
+    optimizer = trial.suggest_categorical("optimizer", optimizers)
+    lr = sweep.rate(optimizer, 0) * trial.suggest_float("rate", 1, 1.01 * sweep.RATE_STEP**7, log=True)
+    log_shrink = trial.suggest_float("log_shrink", 0, math.log1p(MOST_SHRINK)) if optimizer in DECAYED else 0
+    return sweep.grid_settings(optimizer, math.expm1(log_shrink), lr, steps)
 
 
 def lr_find(retrainer):
@@ -53,59 +107,3 @@ def lr_find(retrainer):
             Module(), retrainer.names["train_dataloader"]()
         )
     return found.suggestion() or 1e-3
-
-
-def hyperband(retrainer, profile, budgets):
-    """Optuna's TPE with Hyperband over the sweep's space: its best finished trial at each budget."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    pruner = optuna.pruners.HyperbandPruner(min_resource=1, max_resource=CHECKS_A_RUN)
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0), pruner=pruner, study_name="peer")
-    steps, spent, finished = retrainer.steps, 0, []
-    while spent < max(budgets) * steps:
-        trial = study.ask()
-        optimizer, shrink = sweep.SETUPS[trial.suggest_categorical("setup", list(range(len(sweep.SETUPS))))]
-        lowest, *_, highest = sweep.rates(optimizer)
-        point = (optimizer, shrink, lowest * trial.suggest_float("rate", 1, highest / lowest, log=True))
-        batches, model = retrainer.batches(0), retrainer.new_model(0)
-        for step in plain.training(
-            retrainer.names, model, configure_for(sweep.grid_settings(*point, steps), profile), batches, steps
-        ):
-            spent += 1
-            if step == steps:
-                finished.append(
-                    (plain.held_out_loss(retrainer.names, model, retrainer.held_out), spent, point)
-                )
-                study.tell(trial, finished[-1][0])
-            elif step in [steps * rung // CHECKS_A_RUN for rung in (1, 3, 9)]:
-                trial.report(
-                    plain.held_out_loss(retrainer.names, model, retrainer.held_out[:32]),
-                    round(step * CHECKS_A_RUN / steps),
-                )
-                if trial.should_prune():
-                    study.tell(trial, state=optuna.trial.TrialState.PRUNED)
-                    break
-    return {str(runs): min(entry for entry in finished if entry[1] <= runs * steps)[2] for runs in budgets}
-
-
-def full_runs(workload):
-    return {
-        (r["optimizer"], r["shrink"], r["lr"]): r["score"]
-        for r in sweep.read_table(workload)
-        if r["length"] == 1
-    }
-
-
-def fixed_list(workload, runs):
-    """The best of a list of settings, chosen greedily for the gap closed on the other development workloads."""
-    gaps = []
-    for scores in (full_runs(other) for other in DEVELOPMENT if other != workload):
-        default, best = scores["adamw", 0, 1e-3], min(scores.values())
-        gaps.append({point: max(-1, (default - score) / (default - best)) for point, score in scores.items()})
-    chosen = []
-    for _ in range(runs):
-        others = [point for point in gaps[0] if point not in chosen]
-        # Once every workload is served, ties go to what is good on all of them.
-        chosen.append(
-            max(others, key=lambda new: sum(max(g[p] for p in [*chosen, new]) + g[new] / 100 for g in gaps))
-        )
-    return min(chosen, key=full_runs(workload).get)
