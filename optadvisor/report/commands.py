@@ -32,7 +32,7 @@ def option_words(option: Option) -> list[str]:
 def next_steps(findings: Findings) -> list[NextStep]:
     """Commands, or for a model that was given as objects, lines of Python."""
     source, run, best = findings.request.source, findings.run, option_of(findings, "best")
-    others = [offer for offer in offers(findings) if offer.option.id != "best" and not offer.is_runner_up]
+    others = [offer for offer in offers(findings) if offer.option.id != "best"]
     more = next(map(budget, larger_budgets(findings)), None)
     if source.in_memory:
         return _in_python(findings, others, more)
@@ -40,8 +40,9 @@ def next_steps(findings: Findings) -> list[NextStep]:
     if findings.verdict != "keep" and not best.recommendation.is_baseline:
         steps.append(NextStep("Train with it", f"optadvisor train {run}"))
         steps += _verifying(best, "Check it at full length first", findings)
-    elif rival := findings.challenger:  # which is what `verify` then takes
-        steps += _verifying(rival, f"Try {rival.recommendation.name} at full length", findings)
+    elif findings.challenger:  # which is what `verify` then takes
+        rival = offers(findings)[0]
+        steps += _verifying(rival.option, f"Try the {rival.title.lower()} at full length", findings)
     steps.append(NextStep("Write the settings", f"optadvisor export {run} -o optimizer.py"))
     if more:
         steps.append(NextStep("Race on", f"optadvisor recommend --resume {run} --budget {more}"))

@@ -82,7 +82,7 @@ def _tie(tie: Tie, findings: Findings) -> Iterator[str]:
 
 
 def _rates(first: Candidate, findings: Findings) -> Iterator[str]:
-    if first.safe_rates and first.safe_rates[0] < first.safe_rates[1]:
+    if findings.verdict == "switch" and first.safe_rates and first.safe_rates[0] < first.safe_rates[1]:
         low, high = map(rate, first.safe_rates)
         yield f"With {first.name}, rates from {low} to {high} should do about as well."
     probed, settings = first.probed, first.settings
@@ -125,7 +125,8 @@ def limits(findings: Findings) -> Iterator[str]:
             f"The longest probe ran {length} your {findings.steps:,} steps. "
             f"Probes were scored on {HELD_OUT_KINDS[profile.held_out]}."
         )
-    if first and first.edge and not is_meaningless(findings):
+    has_gone_on = first and first.rates_at and first.rates_at.steps < first.probe_steps
+    if first and first.edge and not (has_gone_on or is_meaningless(findings)):
         probes = f"probes of {first.rates_at.steps:,} steps" if first.rates_at else "the probes"
         yield EDGES[first.edge].format(name=first.name, probes=probes)
     repeats = findings.steps > (profile.steps_per_epoch or 0)

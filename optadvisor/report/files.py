@@ -40,7 +40,7 @@ def export_text(advice: Answer, suffix: str, optimizer: str | None = None, optio
     if suffix.lower() == ".py":
         return python_module(advice.model_copy(update={"steps": steps}), recommendation)
     if suffix.lower() == ".json":
-        verdict = advice.verdict if recommendation == advice.recommendation else None
+        verdict = advice.verdict if (recommendation, steps) == (advice.recommendation, advice.steps) else None
         content = {"schema": 1, "steps": steps, "verdict": verdict, "recommendation": recommendation}
         return strict_json(content) + "\n"
     return report_html(advice)

@@ -30,6 +30,10 @@ class Offer:
         """It is none of the three options, so it goes by its optimizer's id."""
         return self.title == RUNNER_UP
 
+    @property
+    def is_recommended(self) -> bool:
+        return self.title == TITLES["best"]
+
 
 def offer_of(option: Option, findings: Findings) -> Offer:
     forecast, title = option.forecast, TITLES[option.id]
@@ -47,19 +51,17 @@ def offers(findings: Findings) -> list[Offer]:
     """The options that differ from the baseline and from each other, after the baseline's challenger."""
     if is_meaningless(findings):
         return []
-    shown = [
-        offer_of(option, findings)
-        for option in findings.options
-        if not (option.same_as or option.is_baseline)
-    ]
+    shown = [offer_of(one, findings) for one in findings.options if not (one.same_as or one.is_baseline)]
     rival = findings.challenger
-    if (
-        rival
-        and rival.forecast
-        and all(rival.recommendation != offer.option.recommendation for offer in shown)
-    ):
-        shown.insert(0, Offer(rival, RUNNER_UP, findings.steps, rival.forecast, rival.forecast.chance_better))
-    return shown
+    if rival is None or rival.forecast is None:
+        return shown
+    same = [one for one in shown if one.option.recommendation == rival.recommendation and not one.is_timed]
+    first = (
+        same[0]
+        if same
+        else Offer(rival, RUNNER_UP, findings.steps, rival.forecast, rival.forecast.chance_better)
+    )
+    return [first, *(one for one in shown if one is not first)]
 
 
 def action(option: Option, findings: Findings) -> str:
@@ -89,7 +91,11 @@ def offer_sentence(offer: Offer, findings: Findings) -> str:
     if offer.interval:
         said.append(f"forecast {ranged(offer.interval, digits(findings))}")
         if offer.chance_better is not None:
-            doubt = "" if option.is_proven or offer.chance_better <= 0.5 else ", but a gain is not proven"
+            doubt = (
+                ""
+                if option.is_proven or offer.chance_better <= 0.5
+                else ", but a gain that matters is not proven"
+            )
             said.append(f"chance that it is better: {chance(offer.chance_better)}{doubt}")
     if not offer.is_timed and (cost := step_time(option, findings)):
         said.append(cost)
@@ -97,15 +103,15 @@ def offer_sentence(offer: Offer, findings: Findings) -> str:
 
 
 def alternatives(findings: Findings) -> tuple[str, ...]:
-    others = [offer for offer in offers(findings) if offer.option.id != "best" or offer.is_runner_up]
-    return tuple(offer_sentence(offer, findings) for offer in others)
+    return tuple(offer_sentence(offer, findings) for offer in offers(findings) if not offer.is_recommended)
 
 
 def standing(advice: Answer, recommendation: Recommendation) -> str:
-    """How far exported settings can be trusted."""
-    if recommendation == advice.recommendation:
+    """How far exported settings can be trusted. `advice.steps` is the length that they are exported for."""
+    whole = advice.model_copy(update={"steps": advice.profile.steps})
+    if (recommendation, advice.steps) == (advice.recommendation, whole.steps):
         return f"Verdict: {advice.verdict}. {advice.confidence}"
-    for offer in offers(advice):
-        if offer.option.recommendation == recommendation:
-            return offer_sentence(offer, advice)
+    for offer in offers(whole):
+        if (offer.option.recommendation, offer.steps) == (recommendation, advice.steps):
+            return offer_sentence(offer, whole)
     return f"For {advice.steps:,} steps. Chosen by name, and not confirmed against the baseline."

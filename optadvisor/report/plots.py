@@ -70,9 +70,11 @@ def plots(advice: Findings) -> dict[str, Plot]:
 
 def colours(advice: Findings) -> dict[str, int | None]:
     """By label, so that a candidate has one colour in every plot and table."""
-    rivals = [one.name for one in raced(advice) if one != advice.baseline][:MOST_LINES]
+    rivals = [one for one in raced(advice) if one != advice.baseline][:MOST_LINES]
     theirs = dict.fromkeys((advice.baseline.name, label(advice.baseline, advice)))
-    return theirs | {name: place for place, name in enumerate(rivals)}
+    return theirs | {
+        name: place for place, one in enumerate(rivals) for name in (one.name, label(one, advice))
+    }
 
 
 def around_minimum(values: Iterable[float]) -> tuple[float, float]:

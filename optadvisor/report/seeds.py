@@ -15,7 +15,9 @@ def fresh_seeds(pairs: Confirmation, findings: Findings) -> str:
     shown, name = max(digits(findings), LEAST_DIGITS), findings.profile.candidate(pairs.optimizer).name
     if pairs.settings:
         name += f" at lr {rate(pairs.settings.lr)}"
-    theirs = baseline_name(findings)
+    theirs = (
+        "your present set-up" if pairs.settings and pairs.settings.is_baseline else baseline_name(findings)
+    )
     if (ran := pairs.baseline_settings) and (own := findings.baseline.settings) and ran.lr != own.lr:
         theirs += f" (at lr {rate(ran.lr)}, to suit the shorter run)"
     where = "Verified at full length" if pairs.verified else f"Tried again for {pairs.steps:,} steps"

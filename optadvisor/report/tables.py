@@ -53,7 +53,7 @@ def raced(findings: Findings) -> list[Candidate]:
 
 def label(entry: Candidate, findings: Findings) -> str:
     if entry != findings.baseline:
-        return entry.name
+        return f"{entry.name}, retuned" if entry.settings and entry.settings.is_baseline else entry.name
     return f"{entry.name} now" if findings.profile.current else f"default {entry.name}"
 
 
@@ -124,7 +124,7 @@ def _ran_as_it_is(entry: Candidate) -> bool:
 
 def probe_label(entry: Candidate, findings: Findings) -> str:
     """A probe of the baseline's optimizer at another rate is not the baseline."""
-    return label(entry, findings) if _ran_as_it_is(entry) else entry.name
+    return label(entry, findings) if entry == findings.baseline and _ran_as_it_is(entry) else entry.name
 
 
 def by_length(findings: Findings) -> dict[Length, list[Candidate]]:

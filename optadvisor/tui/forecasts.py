@@ -30,14 +30,7 @@ class Forecasts(Vertical):
             return
         self._caption = picture.caption + " ↑↓ choose." * (len(self._bars) > 1)
         self.border_title = Content(plain(picture.title))
-        recommended = next(
-            (
-                bar
-                for bar in self._bars
-                if bar.offer and bar.offer.option.recommendation == advice.recommendation
-            ),
-            self._bars[-1],
-        )
+        recommended = next(bar for bar in self._bars if bar.offer is None or bar.offer.is_recommended)
         for bar in self._bars:
             line = BarLine(picture, bar, line_colour(bar.colour))
             menu.add_option(Option(line, disabled=not (bar.offer or bar is recommended)))
@@ -49,7 +42,7 @@ class Forecasts(Vertical):
         """The option under the cursor. None for the recommendation."""
         place = self.query_one(OptionList).highlighted
         offer = None if place is None else self._bars[place].offer
-        return None if offer is None or offer.option.recommendation == self._advice.recommendation else offer
+        return None if offer is None or offer.is_recommended else offer
 
     def on_option_list_option_highlighted(self) -> None:
         offer = self.chosen

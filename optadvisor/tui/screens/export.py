@@ -53,7 +53,8 @@ def _choices(advice: Advice) -> dict[Choice, str]:
     choices = {Choice(): f"{best.name}, lr {rate(best.lr)} (recommended)"}
     listed: list[Settings] = [best]
     for offer in offers(advice):
-        if (settings := offer.option.recommendation) != best:
+        if not offer.is_recommended:
+            settings = offer.option.recommendation
             choices[_choice_of(offer)] = f"{settings.name}, lr {rate(settings.lr)} ({offer.title.lower()})"
             listed.append(settings)
     seen = {(settings.optimizer, settings.lr) for settings in listed}
