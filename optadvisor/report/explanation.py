@@ -6,7 +6,7 @@ from optadvisor.guide.answers import Answers
 from optadvisor.report.lead import MERITS
 from optadvisor.report.scores import digits, ranged
 from optadvisor.report.seeds import fresh_seeds
-from optadvisor.report.settings import baseline_name, fine_print, loop_sentences
+from optadvisor.report.settings import fine_print, loop_sentences
 from optadvisor.report.unmeasured import is_meaningless
 from optadvisor.targets.profile import HELD_OUT_KINDS
 from optadvisor.verdict.result import Candidate, Edge, Findings, Tie
@@ -41,8 +41,10 @@ def reasons(findings: Findings) -> Iterator[str]:
         yield from _guide(first, findings)
     elif findings.request.answers != Answers():
         yield from (why.cited for why in findings.guide.reasons if why.optimizer == recommended.optimizer)
-    if findings.baseline.status == "diverged":
-        yield sentence(f"{baseline_name(findings)} diverged in its probes")
+    if findings.baseline.status == "diverged" and (ran := findings.baseline.probed):
+        yield sentence(
+            f"{findings.baseline.name} diverged in a probe of {ran.steps:,} steps at lr {rate(ran.lr)}"
+        )
     if findings.overfits:
         yield "Your run looks set to overfit, and the forecast allows for that."
     if findings.settled and not is_meaningless(findings):
@@ -141,6 +143,8 @@ def limits(findings: Findings) -> Iterator[str]:
 def _left_out(findings: Findings) -> Iterator[str]:
     by_cause: dict[tuple[str, str], list[str]] = {}
     for one in findings.candidates:
+        if one == findings.baseline and one.status == "diverged":
+            continue  # which is among the reasons
         if one.left == "memory" and findings.memory_limit:
             needs = f" ({size(one.peak_bytes)})" if one.peak_bytes else ""
             by_cause.setdefault((f"Too large for {size(findings.memory_limit)}", ""), []).append(
