@@ -67,6 +67,11 @@ def loaded_function(name: str) -> Any:
     return None
 
 
+def your_class(name: str) -> Any:
+    """The class "module:name", without running its file a second time."""
+    return loaded_function(name) or pkgutil.resolve_name(name)
+
+
 _calls: list[None] = []  # of `your_setup`, until the outermost one ends
 
 

@@ -1,6 +1,5 @@
 """The exported Python module. The user's text enters it only through `repr` or as a wrapped comment."""
 
-import math
 import textwrap
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 from optadvisor.catalog.cards import Card
 from optadvisor.report import kept
 from optadvisor.report.answer import Answer
-from optadvisor.report.embedding import Import, embedded, import_lines
+from optadvisor.report.embedding import embedded, import_lines
+from optadvisor.report.literals import importable, literal
 from optadvisor.report.options import standing
 from optadvisor.report.script_edits import script_edits
 from optadvisor.report.settings import describe, fine_print, loop_sentences
@@ -35,7 +35,6 @@ class Body:
     """The part of a module that depends on whose optimizer it builds."""
 
     configure: str  # defines `configure_optimizers(model, steps=N)`
-    imports: list[Import] = field(default_factory=list)
     helpers: list[str] = field(default_factory=list)  # our definitions that it uses, as "module:name"
     constants: list[str] = field(default_factory=list)
 
@@ -56,7 +55,7 @@ def python_module(advice: Answer, recommendation: Recommendation) -> str:
         helpers.append(f"{OPTIM}.lightning:use_averaged_weights")
     copied = embedded(*helpers)
     opening = [OPENING, _header(advice, recommendation), *_edits(advice, recommendation)]
-    opening.append(import_lines([*copied.imports, *body.imports]))
+    opening.append(import_lines(copied.imports))
     parts = [
         "\n\n".join(opening),
         body.configure,
@@ -86,7 +85,7 @@ def _header(advice: Answer, recommendation: Recommendation) -> str:
 
 
 def _edits(advice: Answer, recommendation: Recommendation) -> list[str]:
-    script = getattr(advice.profile, "script", None)
+    script = advice.profile.script
     if script is None or recommendation.is_baseline:
         return []
     steps = (
@@ -106,8 +105,9 @@ def _build(advice: Answer, recommendation: Recommendation) -> Body:
     known = profile.candidate(recommendation.optimizer)
     body = Body("", helpers=[f"{OPTIM}.groups:groups_by_name", f"{OPTIM}.watch:LoopWatch"])
     if known.origin == "user":
-        constructor = f"pkgutil.resolve_name({known.class_name!r})"  # its name may be that of a helper
-        body.imports.append(("pkgutil", ""))
+        # Not by an import statement: it may be in the running script, or share a name with a helper.
+        constructor = f"your_class({importable(known.class_name, advice.request.source)!r})"
+        body.helpers.append(f"{OPTIM}.setups:your_class")
     elif _torch_suffices(known, recommendation, profile.sparse_gradients):
         constructor = f"torch.optim.{known.torch_class}"
     else:
@@ -119,14 +119,15 @@ def _build(advice: Answer, recommendation: Recommendation) -> Body:
     if profile.untrained:
         body.constants.append("\n".join(["UNTRAINED = [", *(f"    {n!r}," for n in profile.untrained), "]"]))
         groups.append("UNTRAINED")
-    if getattr(profile, "script", None):
+    if profile.script:
         groups.append("may_be_frozen=True")
     arguments = [
-        f"{name}={_literal(value)}" for name, value in recipe.fixed_arguments(recommendation).items()
+        f"{name}={literal(value)!r}" for name, value in recipe.fixed_arguments(recommendation).items()
     ]
     arguments += [
         f"{name}=max(1, round({share!r} * steps))" for name, share in known.probe.run_length.items()
     ]
+    must_be_started = known.origin == "user" and known.capabilities.averages_weights
     lines = [
         f"def configure_optimizers(model, steps={advice.steps}):",
         '    """Return (optimizer, scheduler) for a run of `steps` updates."""',
@@ -134,11 +135,7 @@ def _build(advice: Answer, recommendation: Recommendation) -> Body:
         f"        groups_by_name({', '.join(groups)}),",
         *(f"        {argument}," for argument in arguments),
         "    )",
-        *(
-            ["    optimizer.train()"]
-            if known.origin == "user" and known.capabilities.averages_weights
-            else []
-        ),
+        *(["    optimizer.train()"] if must_be_started else []),
         f"    scheduler = WarmupSchedule(optimizer, steps, warmup={schedule.warmup!r}, shape={schedule.shape!r})",
         "    LoopWatch(scheduler)  # warns if your loop does not follow it",
         "    return optimizer, scheduler",
@@ -157,11 +154,7 @@ def _torch_suffices(known: Card, recommendation: Recommendation, has_sparse_grad
     )
 
 
-def _literal(value: object) -> str:
-    return f"float({str(value)!r})" if isinstance(value, float) and not math.isfinite(value) else repr(value)
-
-
 def _group(group: dict[str, Any]) -> str:
-    options = [f"        {name!r}: {_literal(value)}," for name, value in group.items() if name != "params"]
+    options = [f"        {name!r}: {literal(value)!r}," for name, value in group.items() if name != "params"]
     names = [f"            {name!r}," for name in group["params"]]
     return "\n".join(["    {", *options, "        'params': [", *names, "        ],", "    },"])

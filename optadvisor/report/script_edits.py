@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from optadvisor.targets.script.facts import Fact, Understanding
 
-BUILD = "optimizer, scheduler = configure_optimizers(model)"
 NEEDLESS = {"Scheduler": "the scheduler", "Rate set by hand": "the setting of the rate"}
 
 
@@ -14,7 +13,10 @@ def script_edits(script: Understanding) -> list[str]:
     if script.framework:
         return _framework_edits(script.framework, replaced)
     optimizers = [_place(fact) for fact in replaced if fact.label == "Optimizer"] or [""]
-    edits = [f"Replace the optimizer{optimizers[0]} by `{BUILD}`."]
+    edits = [
+        "Import `configure_optimizers` from the export.",
+        f"Replace the optimizer{optimizers[0]} by `optimizer, scheduler = configure_optimizers({_model(script)})`.",
+    ]
     edits += [f"Remove the optimizer{place}, and its calls." for place in optimizers[1:]]
     edits += [f"Remove {NEEDLESS[fact.label]}{_place(fact)}." for fact in replaced if fact.label in NEEDLESS]
     if any(fact.label == "Scheduler" for fact in replaced):
@@ -34,6 +36,13 @@ def _framework_edits(framework: str, replaced: Sequence[Fact]) -> list[str]:
         f"Give the Trainer{place} `optimizers=configure_optimizers(model)`. It then ignores its own "
         "arguments for the rate, the decay and the schedule."
     ]
+
+
+def _model(script: Understanding) -> str:
+    """What holds the optimizer's parameters under the names that were probed."""
+    # A ParameterDict takes modules and loose tensors alike.
+    parts = ", ".join(f"{part!r}: {part}" for part in script.parts)
+    return f"torch.nn.ParameterDict({{{parts}}})" if parts else "model"
 
 
 def _place(fact: Fact) -> str:

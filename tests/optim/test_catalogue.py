@@ -1,4 +1,9 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
+
+import pytest
 
 from optadvisor.catalog.cards import Capabilities, all_cards
 from optadvisor.terminal.cards import CAPABILITY_NOTES
@@ -45,3 +50,11 @@ def test_the_docs_page_matches_the_cards():
             f"`{found.torch_class}`" if found.torch_class else "–",
         ]
         assert f"| {' | '.join(cells)} |" in lines
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_a_card_can_be_redirected_to_a_stream_that_lacks_its_characters(encoding):
+    command = [sys.executable, "-m", "optadvisor", "optimizers", "adamp"]
+    ended = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": encoding}, capture_output=True)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+    assert "AdamP" in ended.stdout.decode(encoding)

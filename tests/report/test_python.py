@@ -3,9 +3,11 @@
 import ast
 import inspect
 import json
+import re
 import subprocess
 import symtable
 import sys
+import types
 import warnings
 from pathlib import Path
 
@@ -16,12 +18,15 @@ from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoi
 from optadvisor import optim
 from optadvisor.catalog.cards import all_cards
 from optadvisor.forecast.lineup import baseline_settings, starting_settings
+from optadvisor.optim.groups import groups_by_name
 from optadvisor.report.advice import advise
 from optadvisor.report.embedding import embedded
 from optadvisor.report.files import export_text
 from optadvisor.report.python import python_module
+from optadvisor.report.script_edits import script_edits
 from optadvisor.request import Request
-from optadvisor.trials.values import Trial
+from optadvisor.targets.script.facts import Fact, Understanding
+from optadvisor.trials.values import Settings, Trial
 from optadvisor.verdict.recommendation import recommendation_of
 
 STEPS = 20
@@ -252,3 +257,46 @@ def test_the_users_text_stays_text(load):
     export = Export(loaded, "adamw")
     assert not any(isinstance(node, ast.Raise) for node in ast.parse(export.text).body)
     assert len(export.fresh()[1].param_groups) == 2
+
+
+def test_the_users_own_class_is_taken_from_their_running_script(load, monkeypatch):
+    loaded = load(
+        """
+        class Muon(torch.optim.Adam): pass
+        def candidates(model): return {"mine": Muon(model.parameters(), 0.02, (0.5, 0.9))}
+        """
+    )
+    export = Export(loaded, "adamw")
+    arguments = {"lr": 0.01, **loaded.profile.candidate("mine").probe.settings}
+    settings = Settings(optimizer="mine", hyperparameters=arguments)
+    exec(python_module(export.advice, recommendation_of(settings, None, loaded.profile)), export.module)
+    export.configure = export.module["configure_optimizers"]
+    (probe,) = loaded.train(Trial(settings=settings, steps=STEPS, seed=0))
+    assert export.train(*export.fresh(), loaded.batches(STEPS)) == pytest.approx(probe.losses, rel=1e-4)
+
+    script = types.ModuleType("__main__")
+    script.__file__ = str(loaded.source.path)
+    exec(loaded.source.path.read_text(), vars(script))
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    monkeypatch.delitem(sys.modules, "model", raising=False)
+    assert type(export.configure(script.make_model())[0]) is script.Muon
+    assert "model" not in sys.modules
+
+
+def test_a_scripts_edits_name_its_lines_and_fit_a_model_in_parts():
+    lines = {"Optimizer": 7, "Scheduler": 8, "Rate set by hand": 12}
+    replaced = [Fact(label=label, text="", file="train.py", line=line) for label, line in lines.items()]
+    edits = script_edits(Understanding(replaced=replaced, parts=("encoder", "scale")))
+    assert [re.findall(r"^(\w+).* line (\d+) of train.py", edit)[0] for edit in edits[1:4]] == [
+        ("Replace", "7"),
+        ("Remove", "8"),
+        ("Remove", "12"),
+    ]
+    encoder, scale = (
+        torch.nn.Linear(2, 2, bias=False).requires_grad_(False),
+        torch.nn.Parameter(torch.ones(1)),
+    )
+    given = re.findall(r"configure_optimizers\((.*)\)`", edits[1])[0]
+    model = eval(given, {"torch": torch, "encoder": encoder, "scale": scale})
+    (group,) = groups_by_name(model, [{"params": ["encoder.weight", "scale"]}], may_be_frozen=True)
+    assert list(map(id, group["params"])) == [id(encoder.weight), id(scale)]
