@@ -32,8 +32,8 @@ EAGER_STEPS = 2  # by then every rule has made all its state
 def bundle_size(foreach: bool | None, w: Tensor) -> int:
     if foreach is not None:
         return LARGEST_BUNDLE if foreach else 0
-    if w.is_cpu:
-        return CPU_BUNDLE
+    if w.is_cpu:  # where torch's list kernels round a factor such as 0.999 to a half type before they use it
+        return CPU_BUNDLE if w.itemsize > 2 else 0
     return 0 if w.device.type in ("lazy", "xla") else LARGEST_BUNDLE  # those fuse operations themselves
 
 

@@ -196,6 +196,14 @@ def test_one_parameters_state_can_be_reset(name):
     assert_same(*runs)
 
 
+def test_the_default_keeps_the_decay_of_half_precision_weights():
+    runs = []
+    for foreach in (False, None):
+        weights = [w.half() for w in draw([(50,)] * 2, seed=0)]
+        runs.append(train("sgdw", optim.SGDW(weights, 0.008, weight_decay=0.1, foreach=foreach), weights, 5))
+    assert_same(*runs, 0)
+
+
 def test_a_parameter_that_leaves_a_stack_does_not_keep_it_alive():
     weights = draw([(4, 4)] * 3, seed=0)
     train("muon", optimizer := optim.Muon(weights), weights, 2)
