@@ -89,7 +89,7 @@ def _edits(advice: Answer, recommendation: Recommendation) -> list[str]:
     if script is None or recommendation.is_baseline:
         return []
     steps = (
-        textwrap.fill(edit, WIDTH, initial_indent="# - ", subsequent_indent="#   ")
+        textwrap.fill(edit, WIDTH + 20, initial_indent="# - ", subsequent_indent="#   ")
         for edit in script_edits(script)
     )
     return ["\n".join(["# In your code:", *steps])]

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from optadvisor.targets.script.facts import Fact, Understanding
-
-NEEDLESS = {"Scheduler": "the scheduler", "Rate set by hand": "the setting of the rate"}
+from optadvisor.targets.script.facts import BY_HAND, Fact, Understanding
 
 
 def script_edits(script: Understanding) -> list[str]:
@@ -18,13 +16,8 @@ def script_edits(script: Understanding) -> list[str]:
         f"Replace the optimizer{optimizers[0]} by `optimizer, scheduler = configure_optimizers({_model(script)})`.",
     ]
     edits += [f"Remove the optimizer{place}, and its calls." for place in optimizers[1:]]
-    edits += [f"Remove {NEEDLESS[fact.label]}{_place(fact)}." for fact in replaced if fact.label in NEEDLESS]
-    if any(fact.label == "Scheduler" for fact in replaced):
-        edits.append(
-            "Remove that scheduler's `step()`, and call `scheduler.step()` after each `optimizer.step()`."
-        )
-    else:
-        edits.append("Call `scheduler.step()` after each `optimizer.step()`.")
+    edits += [f"Remove {_needless(fact)}{_place(fact)}." for fact in replaced if fact.label != "Optimizer"]
+    edits.append("Call `scheduler.step()` after each `optimizer.step()`.")
     return list(dict.fromkeys(edits))
 
 
@@ -36,6 +29,12 @@ def _framework_edits(framework: str, replaced: Sequence[Fact]) -> list[str]:
         f"Give the Trainer{place} `optimizers=configure_optimizers(model)`. It then ignores its own "
         "arguments for the rate, the decay and the schedule."
     ]
+
+
+def _needless(fact: Fact) -> str:
+    if fact.label == BY_HAND:
+        return "the setting of the rate"
+    return "the old scheduler's step" if ".step(" in fact.text else "the old scheduler"
 
 
 def _model(script: Understanding) -> str:

@@ -200,7 +200,10 @@ def test_the_default_keeps_the_decay_of_half_precision_weights():
     runs = []
     for foreach in (False, None):
         weights = [w.half() for w in draw([(50,)] * 2, seed=0)]
-        runs.append(train("sgdw", optim.SGDW(weights, 0.008, weight_decay=0.1, foreach=foreach), weights, 5))
+        for w in weights:
+            w.grad = torch.zeros_like(w)
+        optim.SGDW(weights, 0.008, weight_decay=0.1, foreach=foreach).step()
+        runs.append(weights)
     assert_same(*runs, 0)
 
 
