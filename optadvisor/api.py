@@ -24,6 +24,7 @@ from optadvisor.targets.source import (
     Kind,
     Objects,
     Source,
+    check_importable,
     check_length,
     check_options,
     find_source,
@@ -138,6 +139,7 @@ def recommend(
             fault = error.errors()[0]
             raise InputError(f"Bad {fault['loc'][0]} {fault['input']!r}: {fault['msg']}.") from None
         check_options(source, batch_size)
+        check_importable(request.optimizers, source)
     if export is not None:
         check_destination(Path(export).expanduser(), request.source, force=force)
 

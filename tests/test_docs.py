@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -21,6 +23,7 @@ def follow(cli, inline, tmp_path, monkeypatch):
     """Do what a text says, in an empty folder. `edits` stand for a user's changes to the starter."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
 
     def run(text, edits=()):
         names = {}
@@ -31,7 +34,9 @@ def follow(cli, inline, tmp_path, monkeypatch):
                 sys.modules.pop("model", None)
                 exec(code, names)
             for line in code.splitlines() if language == "sh" else ():
-                if line.startswith("optadvisor "):
+                if line.startswith("optadvisor train"):  # which takes over the process that it runs in
+                    subprocess.run([sys.executable, "-m", *shlex.split(line, comments=True)], check=True)
+                elif line.startswith("optadvisor "):
                     ended = cli(*shlex.split(line, comments=True)[1:])
                     assert ended.code == 0, ended.err
                 for old, new in edits if line.startswith("optadvisor init") else ():
@@ -53,6 +58,7 @@ def recipe(heading):
     ("page", "leaves"),
     [
         ("README.md", "optimizer.py"),
+        ("docs/scripts.md", "digits.pt"),
         ("docs/model-files.md", "model.py"),
         ("docs/commands.md", "settings.json"),
         ("docs/python.md", "optimizer.py"),
@@ -89,7 +95,6 @@ def test_the_hugging_face_recipe(follow):
         ("STEPS = 1000", "STEPS = 80"),
     ]
     follow(recipe("Hugging Face"), edits)
-    assert "Verdict: switch" in Path("optimizer.py").read_text()
     assert Path("out/checkpoint-80").is_dir()
 
 

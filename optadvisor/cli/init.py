@@ -17,7 +17,7 @@ def init(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Write a starter model file."""
+    """Write a starter: a model file, or for huggingface and lightning a script."""
     write_starter(path, template, force=force)
     if as_json:
         print(strict_json({"path": path, "template": template}))

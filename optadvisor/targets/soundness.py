@@ -48,7 +48,7 @@ def sole_heads(model: nn.Module, trace: Trace, loss: Tensor) -> tuple[str, ...]:
     )
 
 
-class _Collapsed(Trace):
+class Collapsed(Trace):
     def __init__(self, model: nn.Module, moving: Collection[int]) -> None:
         super().__init__(model)
         self._moving = moving
@@ -62,7 +62,7 @@ def collapsed_loss(models: nn.Module, moving: Collection[int], loss: Callable[[]
     """With one fixed output from every layer that training can move. `moving` holds their weights' ids."""
     with (
         suppress(Exception),
-        _Collapsed(models, moving),
+        Collapsed(models, moving),
     ):  # a loss may raise on what it never meets in training
         if math.isfinite(value := loss()):
             return value

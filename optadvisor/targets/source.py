@@ -160,6 +160,18 @@ def check_options(source: Source, batch_size: int | None) -> None:
         raise InputError("--maximize goes with --score LABEL, which says which number is to be high.")
 
 
+def check_importable(classes: Sequence[str], source: Source) -> None:
+    """Importing `train:MyOptimizer` must not run the training of an unguarded `train.py`."""
+    for module in (name.partition(":")[0] for name in classes if ":" in name):
+        path = module_file(module, [source.folder, str(source.path.parent)])
+        if path and path.suffix == ".py":
+            found = outline(_python_file(path))
+            if not found.is_model_file and (found.trains or (found.hands_over and path == source.path)):
+                raise InputError(
+                    f"Importing {module} would run its training. Move the optimizer's class to a module of its own."
+                )
+
+
 def find_again(source: Source) -> None:
     """A stored run's file must still be there, and of the same kind."""
     if source.target not in built_in_probes():

@@ -90,6 +90,19 @@ def test_a_race_leaves_the_folder_as_it_was_and_train_is_real(cli, inline, comma
     assert (project / "checkpoints/11.pt").exists()
 
 
+def test_a_scripts_own_set_up_can_be_exported(cli, inline, write, setup, project):
+    write(RESUMES.replace("epoch == 4", "False"))
+    ended = cli("recommend", "train.py", "--epochs", 6, "--budget", "0.01x", "--export", "kept.py")
+    assert ended.code == 0, ended.err
+    exec(setup + (project / "kept.py").read_text(), names := {"__name__": "kept"})
+    optimizer, scheduler = names["configure_optimizers"](names["model"])
+    for _ in range(25):
+        optimizer.step()
+        scheduler.step()
+    group = optimizer.param_groups[0]
+    assert (type(optimizer), group["momentum"], group["lr"]) == (torch.optim.SGD, 0.9, pytest.approx(0.01))
+
+
 def test_a_plain_scripts_length_is_asked_for(cli, inline, checkpointing):
     ended = cli("recommend", "train.py")
     assert ended.code == 2
@@ -110,6 +123,7 @@ def test_a_module_is_run_within_its_package(cli, inline, write, project, monkeyp
         (["train.py", "--batch-size", 8], "own batch size"),
         (["train.py", "--maximize"], "--score"),
         (["digits", "--score", "loss"], "for scripts"),
+        (["train.py", "--optimizers", "train:Mine"], "would run its training"),
         (["-m", "not.there"], "no module"),
         (["train.py", "-m", "train"], "one TARGET"),
     ],

@@ -36,6 +36,7 @@ class Scoring(Record):
     loss_label: str | None = None  # a held-out loss, where the score is something else
     prints: int = 0  # how often one evaluation prints the label; 0 where that varies
     follows_evaluation: bool = True  # False for a score that is printed with no evaluation before it
+    holds_out: bool = False  # the upcoming batches are of examples that were kept out of training
     between_epochs: bool = False  # so the epoch can be ended early
 
 

@@ -3,19 +3,21 @@
 import random
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from itertools import count, islice
+from itertools import count, cycle, islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset
-from torch.utils.data.dataloader import _BaseDataLoaderIter
+from torch.utils.data.dataloader import _BaseDataLoaderIter, _DatasetKind
 
 from optadvisor.targets.batches import Batch, map_tensors
 from optadvisor.targets.script.hooks import wrap
 
 Loader = DataLoader[Any]
 BLOCKS = 256  # of neighbouring examples, so that overlapping windows leave a subset together
+FEW_EXAMPLES = 5_000  # of which a fifth is set aside, and of more a tenth
 
 
 class Loaders:
@@ -35,6 +37,7 @@ class Loaders:
         self.epoch_limit: int | None = None
         self.evaluation_limit: int | None = None
         self._replayed: Batch = None
+        self._fed: Iterator[Batch] | None = None
 
     def watch(self) -> Callable[[], None]:
         """Until the result is called."""
@@ -55,6 +58,13 @@ class Loaders:
     def note_backward(self) -> None:
         if self.last is not self.training:
             self.training, self.is_in_epoch, self._replayed = self.last, True, None
+
+    def feed(self, loader: Loader, batches: list[list[int]]) -> None:
+        """From now on, training is given these rows in place of its own."""
+        fetcher = _DatasetKind.create_fetcher(
+            _DatasetKind.Map, loader.dataset, True, loader.collate_fn, False
+        )
+        self._fed, self.replays = map(fetcher.fetch, cycle(batches)), True
 
     def _iterate(self, original: Callable[[Loader], Any], loader: Loader) -> Any:
         self.ordinal(loader)
@@ -87,12 +97,14 @@ class Loaders:
     def _replay(self, original: Callable[[Any], Batch], iterator: Any) -> Batch:
         if isinstance(iterator._dataset, IterableDataset):  # only reading it shows where it ends
             return original(iterator)
-        if self._replayed is None:
+        if self._replayed is None and self._fed is None:
             self._replayed = original(iterator)
         elif iterator._num_yielded >= len(iterator):
             raise StopIteration
         else:
             iterator._num_yielded += 1
+        if self._fed:
+            return next(self._fed)
         return map_tensors(self._replayed, lambda tensor: tensor)  # the script may take its batch apart
 
 
@@ -101,16 +113,43 @@ def can_subset(loader: Loader) -> bool:
     return type(loader.batch_sampler) is BatchSampler and not isinstance(loader.dataset, IterableDataset)
 
 
-def subset(loader: Loader, fraction: float, seed: int) -> None:
+def _blocks(loader: Loader, *, holds_out: bool) -> tuple[list[range], list[range]]:
+    """The examples to train on and those to set aside, each in a fixed random order."""
+    size = len(loader.dataset)  # type: ignore[arg-type]
+    count = min(BLOCKS, size)
+    blocks = [range(block * size // count, (block + 1) * size // count) for block in range(count)]
+    random.Random(0).shuffle(blocks)
+    aside = count // (5 if size < FEW_EXAMPLES else 10) if holds_out else 0
+    return blocks[aside:], blocks[:aside]
+
+
+def held_out_rows(loader: Loader) -> list[list[int]]:
+    """In whole batches, of those that its sampler gives: it may leave others for another use."""
+    aside, size = (
+        {index for block in _blocks(loader, holds_out=True)[1] for index in block},
+        loader_batch(loader),
+    )
+    with torch.random.fork_rng([]):
+        rows = sorted(aside.intersection(map(int, loader.batch_sampler.sampler)))  # type: ignore[union-attr]
+    random.Random(0).shuffle(rows)
+    return [rows[start : start + size] for start in range(0, len(rows) - size + 1, size)]
+
+
+def loader_batch(loader: Loader) -> int:
+    return getattr(loader.batch_sampler, "batch_size", None) or loader.batch_size or 0
+
+
+def subset(loader: Loader, fraction: float, seed: int, *, holds_out: bool) -> None:
     """Its epochs keep their length, so that the script evaluates no more often, but repeat a part of the data."""
-    whole, size = loader.batch_sampler, len(loader.dataset)  # type: ignore[arg-type]
+    whole, blocks = loader.batch_sampler, _blocks(loader, holds_out=holds_out)[0]
     assert isinstance(whole, BatchSampler)
-    blocks = min(BLOCKS, size)
-    kept = set(random.Random(seed).sample(range(blocks), max(1, round(fraction * blocks))))
+    kept = np.zeros(len(loader.dataset), bool)  # type: ignore[arg-type]
+    for block in random.Random(seed).sample(blocks, max(1, round(fraction * len(blocks)))):
+        kept[block.start : block.stop] = True
     sampler = whole.sampler
 
     def repeated() -> Iterator[int]:
-        while part := [index for index in sampler if index * blocks // size in kept] or list(sampler):
+        while part := [index for index in sampler if kept[index]] or list(sampler):
             yield from part
 
     class Part:

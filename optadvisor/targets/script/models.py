@@ -20,19 +20,23 @@ class Parts(nn.Module):
         return dict(self.named_parameters())[target]  # a loose tensor need not be a Parameter
 
 
+def outermost_modules() -> list[nn.Module]:
+    """Of all that are alive."""
+    alive = [
+        each for each in gc.get_objects() if issubclass(type(each), nn.Module) and "_modules" in vars(each)
+    ]
+    inner = {id(child) for module in alive for child in module.children()}
+    return [module for module in alive if id(module) not in inner]
+
+
 def model_of(weights: Sequence[Tensor], known: nn.Module | None) -> nn.Module:
     """The module that holds them all, or else several, named after the script's variables."""
     left = {id(weight): weight for weight in weights}
     if known is not None and left.keys() <= _held(known):
         return _unwrapped(known)
-    alive = [
-        each for each in gc.get_objects() if issubclass(type(each), nn.Module) and "_modules" in vars(each)
-    ]
-    inner = {id(child) for module in alive for child in module.children()}
     variables = {id(value): name for name, value in reversed(list(users_variables()))}
-    outermost = [module for module in alive if id(module) not in inner]
     parts = Parts()
-    for module in sorted(outermost, key=lambda each: -len(left.keys() & _held(each))):
+    for module in sorted(outermost_modules(), key=lambda each: -len(left.keys() & _held(each))):
         if left.keys() & (held := _held(module)):
             if left.keys() <= held and not parts._modules:
                 whole = [each for each in module.modules() if variables.get(id(each)) == "model"]

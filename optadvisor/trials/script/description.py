@@ -18,7 +18,7 @@ from optadvisor.targets.profile import Blueprint, CurrentSetup, Fingerprint, Loo
 from optadvisor.targets.script.facts import BY_HAND, Fact, Host, Scoring, Understanding
 from optadvisor.targets.script.frameworks import Framework
 from optadvisor.targets.script.lines import Line, rate_follows_a_metric
-from optadvisor.targets.script.loaders import Loader, can_subset
+from optadvisor.targets.script.loaders import Loader, can_subset, held_out_rows
 from optadvisor.targets.script.models import Parts
 from optadvisor.targets.script.schedule import ScheduleReader
 from optadvisor.targets.source import Source, check_length
@@ -28,6 +28,7 @@ from optadvisor.trials.script.stand_in import weights_of
 from optadvisor.wording import rate
 
 FEWEST_SCALE_MODEL_EXAMPLES = 100
+FEWEST_TO_SPLIT = 200  # examples
 UPCOMING_BATCHES = 32
 NEARLY = 0.9  # a script that ends this far into the length given was only miscounted
 FORK_SECONDS = 0.05
@@ -42,6 +43,7 @@ class Seen:
     first: FirstSteps
     schedule: ScheduleReader
     hosts: dict[Optimizer, tuple[int, Line | None]] = field(default_factory=dict)  # its ordinal, and its line
+    blueprint: Blueprint | None = None  # of the first, as it was at the first step
     sizes: dict[Optimizer, int] = field(default_factory=dict)
     framework: Framework | None = None
     framework_line: Line | None = None
@@ -89,6 +91,15 @@ class _Description:
             for host, curve in self._curves.items()
         }
         self._batch_size = self._first.batches.sizes[0]
+        self._repeats = not (self._steps and seen.steps_per_epoch and self._steps <= seen.steps_per_epoch)
+        self._set_aside = self._batches_to_set_aside()
+        seen.scoring = seen.scoring.model_copy(update={"holds_out": self._set_aside > 0})
+        is_loss = seen.scoring.label in (None, seen.scoring.loss_label)
+        if self._first.opposition and self._first.opposition.is_found and is_loss and not self._source.score:
+            raise InputError(
+                f"In {self._source.name}, one part of the model is trained against another, as in a GAN, so its "
+                "loss does not measure progress. Give --score with the label of a number that does."
+            )
 
     def profile(self) -> Profile:
         seen, first, model = self._seen, self._first, self._first.model
@@ -117,8 +128,10 @@ class _Description:
             parameters=parameters,
             groups=groups,
             untrained=untrained_names(model, groups),
-            held_out="upcoming" if is_upcoming else "script",
-            held_out_batches=UPCOMING_BATCHES * first.accumulate if is_upcoming else 1,
+            held_out="examples" if self._set_aside else "upcoming" if is_upcoming else "script",
+            held_out_batches=min(self._set_aside or UPCOMING_BATCHES, self._upcoming_batches)
+            if is_upcoming
+            else 1,
             smallest_fraction=self._smallest_fraction(),
             own_score=seen.scoring.label not in (None, seen.scoring.loss_label) or seen.scoring.maximize,
             maximize=seen.scoring.maximize,
@@ -204,12 +217,14 @@ class _Description:
                 1,
             ),
             function="",
+            blueprint=self._seen.blueprint if len(hosts) == 1 else None,
+            interval=(plateau and self._seen.steps_per_epoch) or 1,
             like=optimizers.likeness(largest),
             curve=self._curves[largest],
             plateau=plateau
             and Blueprint(
                 constructor=optimizers.constructor_of(type(plateau)),
-                arguments=optimizers.arguments_of(plateau),
+                arguments=optimizers.arguments_of(plateau) | {"min_lr": list(plateau.min_lrs)},
             ),
         )
 
@@ -228,8 +243,25 @@ class _Description:
             None if can_subset(seen.loader) else "its loader is a stream, or has a batch sampler of its own"
         )
 
+    @property
+    def _upcoming_batches(self) -> int:
+        """They are taken out of the run, so at most a tenth of it."""
+        return max(1, min(UPCOMING_BATCHES, (self._steps or 0) * self._first.accumulate // 10))
+
+    def _batches_to_set_aside(self) -> int:
+        """Where it has no evaluation, and the batches to come would have been trained on before."""
+        loader = self._seen.loader
+        if (
+            self._seen.scoring.means != "upcoming"
+            or not self._repeats
+            or self._why_no_subsets()
+            or loader is None
+        ):
+            return 0
+        return len(held_out_rows(loader)) if len(loader) * (self._batch_size or 0) >= FEWEST_TO_SPLIT else 0
+
     def _smallest_fraction(self) -> float:
-        if self._why_no_subsets() or self._seen.scoring.means == "upcoming":
+        if self._why_no_subsets() or (self._seen.scoring.means == "upcoming" and not self._set_aside):
             return 1.0
         examples = len(self._seen.loader.sampler)  # type: ignore[union-attr, arg-type]
         return min(1.0, max(FEWEST_SCALE_MODEL_EXAMPLES, 2 * (self._batch_size or 1)) / examples)
@@ -260,7 +292,8 @@ class _Description:
         )
 
     def _fact(self, label: str, text: str, line: Line | None = None) -> Fact:
-        if line is None or self._source.in_memory:
+        is_frameworks = self._seen.framework and line == self._seen.framework_line and label != "Framework"
+        if line is None or is_frameworks or self._source.in_memory:
             return Fact(label=label, text=text)
         path, folder = Path(line.file), self._source.folder
         file = path.relative_to(folder) if path.is_relative_to(folder) else path
@@ -321,12 +354,14 @@ class _Description:
         if not self._steps:
             counted = f"With its weights frozen it ran {seen.ends_after:,} steps. " if seen.ends_after else ""
             return f"not known. {counted}Pass --steps or --epochs"
-        epochs = f", {self._steps / seen.steps_per_epoch:.3g} epochs" if seen.steps_per_epoch else ""
+        epochs = f", {seen.steps_per_epoch:,} in an epoch" if seen.steps_per_epoch else ""
         return f"{self._steps:,} steps{epochs}"
 
     def _score(self) -> str:
         scoring = self._seen.scoring
         direction = f"{'higher' if scoring.maximize else 'lower'} is better"
+        if scoring.holds_out:
+            return "its loss on a part of its data, which probes do not train on, as it has no evaluation"
         return {
             "framework": f"{scoring.label}, from its own validation; {direction}",
             "printed": f"the number printed after {scoring.label!r}; {direction}",
@@ -336,10 +371,9 @@ class _Description:
 
     def _unseen(self) -> Iterator[str]:
         seen = self._seen
-        repeats = self._steps is None or seen.steps_per_epoch is None or self._steps > seen.steps_per_epoch
-        if seen.scoring.means == "upcoming":
+        if seen.scoring.means == "upcoming" and self._repeats and not self._set_aside:
             yield "It has no evaluation, so probes are ranked on their training loss, and overfitting is not seen."
-        elif repeats and (cause := self._why_no_subsets()):
+        elif self._repeats and (cause := self._why_no_subsets()):
             yield f"Its data cannot be subset, as {cause}. So short probes cannot see overfitting that comes later."
         if seen.schedule.plateau or self._follows_metric:
             yield "Its rate follows its score, so a short probe may end before the drops that the real run makes."

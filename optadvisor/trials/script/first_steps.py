@@ -12,8 +12,9 @@ from optadvisor.targets.batches import digest, rows
 from optadvisor.targets.pretrained import notice_pretraining
 from optadvisor.targets.script.hooks import wrap
 from optadvisor.targets.script.lines import Line, running_line
-from optadvisor.targets.script.loaders import Loaders
+from optadvisor.targets.script.loaders import Loaders, loader_batch
 from optadvisor.targets.script.models import model_of
+from optadvisor.targets.soundness import Opposition
 from optadvisor.targets.trace import Trace
 
 
@@ -63,7 +64,7 @@ class Batches:
 
     def note_backward(self) -> None:
         batch = self._inputs if self._loaders.last is None else self._loaders.last_batch
-        size = getattr(self._loaders.last, "batch_size", None)
+        size = self._loaders.last is not None and loader_batch(self._loaders.last)
         self.sizes.append(
             size or (None if self._may_lead_with_time and self._loaders.last is None else rows(batch))
         )
@@ -79,6 +80,7 @@ class FirstSteps:
         self.backward_line: Line | None = None
         self.clipping: tuple[float, Line | None] | None = None
         self.has_sparse_gradients = False
+        self.opposition: Opposition | None = None
         self.losses: list[float] = []
         self._ended_at: list[float] = []
         self._tracing = ExitStack()
@@ -91,8 +93,10 @@ class FirstSteps:
             self.clipping = float(max_norm), running_line()
         return original(parameters, max_norm, *given, **named)
 
-    def before_backward(self, weights: Sequence[Tensor], known: nn.Module | None) -> None:
+    def before_backward(self, loss: Tensor, weights: Sequence[Tensor], known: nn.Module | None) -> None:
         self._tracing.close()
+        if self.losses and self.opposition is None:
+            self.opposition = Opposition(self.trace, loss)
         self.batches.note_backward()
         if not hasattr(self, "model"):
             self.backward_line = running_line()

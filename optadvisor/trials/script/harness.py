@@ -164,7 +164,7 @@ class Harness(ABC):
         if self.known.needs_group:
             be_a_group_of_one()
         torch.compiler.set_stance("force_eager")  # each probe would pay to compile again
-        self.set_threads, torch.set_num_threads = torch.set_num_threads, lambda _: None
+        self.set_threads, torch.set_num_threads = torch.set_num_threads, lambda nthreads: None
         on_each_optimizer(self._adopt)
         watch_frameworks(self._on_framework)
         self._stop_awaiting_forward = wrap(nn.Module, "__call__", self._await_forward)
@@ -246,10 +246,11 @@ class Harness(ABC):
             self._end_evaluation(counts=False)  # a teacher's pass, in the middle of a step
             self.loaders.note_backward()
             loss = self._scaled[1] if self._scaled and self._scaled[0] is tensors else tensors
-            loss = (loss if isinstance(loss, Tensor) else loss[0]).detach()
+            whole = loss if isinstance(loss, Tensor) else loss[0]
+            loss = whole.detach()
             self.losses.append(loss.sum() if loss.dim() else loss.clone())
             if not self.coasting:
-                self.on_pass(loss)
+                self.on_pass(whole)
                 return original(tensors, *given, **named)
             self.frozen_passes += 1
             self.on_frozen_pass(self.losses[-1], was_computed=self.coasting.note_backward())

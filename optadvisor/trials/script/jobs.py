@@ -16,6 +16,7 @@ from optadvisor.targets.profile import Profile
 from optadvisor.targets.script.facts import Understanding
 from optadvisor.targets.script.program import import_ahead
 from optadvisor.targets.source import Objects, Source
+from optadvisor.trials.script.collapse import CollapseSurvey
 from optadvisor.trials.script.harness import Harness, NeedsCare
 from optadvisor.trials.script.probe import Probe, Request
 from optadvisor.trials.script.processes import Channel, Died, Order, Process, can_fork
@@ -57,8 +58,12 @@ def inspect_script(slot: Slot, origin: Source | Objects, seed: int) -> Profile:
         if isinstance(found, Died):
             raise InputError(f"The script's process died with {found.how}.{found.last_lines}")
         if not isinstance(found, NeedsCare):
-            return found
+            break
         known = known.model_copy(update={"careful": True})
+    if found.script.scoring.means != "upcoming":
+        return found
+    collapsed = _start(slot, origin, partial(CollapseSurvey, origin, known)).answer(slot.report)
+    return found.model_copy(update={"collapsed_loss": collapsed if isinstance(collapsed, float) else None})
 
 
 def run_cohort(

@@ -1,7 +1,9 @@
 """One trial: the script with a stand-in for its optimizer, stopped after some steps and scored its own way."""
 
 import math
+import sys
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NoReturn
@@ -14,7 +16,8 @@ from optadvisor import labelled
 from optadvisor.errors import InputError
 from optadvisor.targets.faults import is_out_of_memory
 from optadvisor.targets.profile import Profile
-from optadvisor.targets.script.loaders import Loader, subset
+from optadvisor.targets.script.loaders import Loader, held_out_rows, subset
+from optadvisor.targets.script.losses import GainOverConstant
 from optadvisor.targets.script.printed import numbers_in
 from optadvisor.targets.source import Objects, Source
 from optadvisor.trials.script.faults import failure
@@ -24,6 +27,7 @@ from optadvisor.trials.script.stand_in import Closure, StandIn, Step, host_for, 
 from optadvisor.trials.values import Heartbeat, Mismatch, Outcome, Trial
 
 STEPS_BETWEEN_CHECKS = 32  # for divergence; each one waits on the device
+COMPARED_STEPS = 4  # the last, on which the model is compared with a constant
 RUNAWAY = 1e8  # weights this large overflow in a product or two, so code that then raises has diverged
 
 
@@ -40,24 +44,33 @@ class Probe(Harness):
     def __init__(self, origin: Source | Objects, seed: int, profile: Profile, channel: Channel) -> None:
         assert profile.script
         super().__init__(origin, seed, profile.script, channel)
+        if profile.own_candidates:
+            sys.path.append(self.source.folder)
         self._profile, self._scoring = profile, profile.script.scoring
-        self._stand_ins: dict[Optimizer, StandIn | None] = {}
+        self._stand_ins: dict[Optimizer, StandIn] = {}
         self._curve: list[float] = []
         self._unread: list[Tensor] = []
         self._noted = 0
         self._seconds = 0.0
+        self._first_loss = torch.zeros(())
         self._computed_passes = 0
         self._upcoming: list[Tensor] = []
         self._latest: dict[str, float] = {}  # of what it has printed since it began to train
         self._fresh: list[str] = []  # the labels printed since the weights were frozen and evaluated
         self._word = (labelled.words(self._scoring.label or "") or ("",))[-1]
         self._is_subset = self._has_asked = False
+        self._held_out: list[list[int]] = []
+        self._gain, self._comparing, self._compared = GainOverConstant(), ExitStack(), 0
 
     def on_ready(self) -> None:
         if self.code_digest() != self._profile.fingerprint.code:
             self.finish(Mismatch("the script, or a module beside it, has changed"))
         self._request: Request = self.channel.next_request()
         self._trial = self._request.trial
+        self._steps = self._trial.steps
+        if self._scoring.means == "upcoming":  # the script must have steps left in which to be scored
+            scoring = math.ceil((self._request.held_out_batches + 1) / self._profile.loop.accumulate)
+            self._steps = min(self._steps, max(1, (self._profile.steps or 0) - scoring))
         self.known = self.known.model_copy(update={"careful": self._request.careful})
         self.set_threads(self._request.threads)
         torch.set_flush_denormal(True)  # a strong decay breeds them, and they slow a CPU a hundredfold
@@ -65,39 +78,50 @@ class Probe(Harness):
 
     def on_epoch(self, loader: Loader) -> None:
         is_training = self.is_ready and self.loaders.ordinal(loader) == self.known.loader
-        if is_training and self._trial.data_fraction < 1 and not self._is_subset:
-            self._is_subset = True
-            subset(loader, self._trial.data_fraction, self._trial.seed)
+        holds_out = self._scoring.holds_out
+        if is_training and (self._trial.data_fraction < 1 or holds_out) and not self._is_subset:
+            self._is_subset, self._held_out = True, held_out_rows(loader) if holds_out else []
+            subset(loader, self._trial.data_fraction, self._trial.seed, holds_out=holds_out)
+
+    def on_pass(self, loss: Tensor) -> None:
+        self._comparing.close()
 
     def update(self, optimizer: Optimizer, original: Step, closure: Closure) -> Any:
         if self.frozen_passes or (self.coasting and closure) or not self._trial.steps:
             return skipped(closure)
         if optimizer not in self._stand_ins:
             host = host_for(optimizer, self.optimizers.index(optimizer), self._profile)
-            settings, steps = self._trial.settings, self._trial.steps
-            self._stand_ins[optimizer] = host and stand_in(optimizer, host, settings, self._profile, steps)
-        if (standing := self._stand_ins[optimizer]) is None:
-            self.finish(Mismatch("its optimizer's parameters have changed"))
-        return standing.step(original, closure)
+            if host is None:
+                self.finish(Mismatch("its optimizer's parameters have changed"))
+            self._stand_ins[optimizer] = stand_in(
+                optimizer, host, self._trial.settings, self._profile, self._steps
+            )
+        return self._stand_ins[optimizer].step(original, closure)
 
     def on_step(self, loss: Tensor) -> None:
         if self.coasting:
             return
-        if self._trial.steps:
+        self._first_loss = loss if self.steps == 1 else self._first_loss
+        if self._steps:
             self._unread.append(loss)
+        if 0 < self._steps - self.steps <= COMPARED_STEPS:
+            self._compared += 1
+            self._comparing.enter_context(self._gain)
         if self.steps % STEPS_BETWEEN_CHECKS == 0 and not any(map(math.isfinite, self._read()[-4:])):
             self._answer(status="diverged")
-        if self.steps >= self._trial.steps:
+        if self.steps >= self._steps:
             self._seconds = time.perf_counter() - self._started
             hurries = not self.known.careful and self._scoring.means != "upcoming"
             self.freeze(remembers=hurries)
+            if self._held_out and self.loaders.training is not None:
+                self.loaders.feed(self.loaders.training, self._held_out[: self._request.held_out_batches])
             if hurries and self._scoring.between_epochs:
                 self.loaders.epoch_limit = self._profile.loop.accumulate
 
     def on_frozen_pass(self, loss: Tensor, *, was_computed: bool) -> None:
         if self._scoring.means == "upcoming":
             self._upcoming.append(loss)
-            if len(self._upcoming) >= self._request.held_out_batches:
+            if len(self._upcoming) > self._request.held_out_batches:
                 self._score_upcoming()
             return
         if self._scoring.label in self._fresh:
@@ -137,12 +161,13 @@ class Probe(Harness):
             self.framework.stop()
 
     def on_end(self, error: BaseException | None) -> NoReturn:
+        self._comparing.close()
         if not self.is_ready:
             self.finish(failure(self.source, error, self.channel.last_lines()))
         if error is None:  # its length, or its own early stopping, came first
             if self._scoring.label in self._latest:
                 self._score(self._latest)
-            if self._scoring.means == "upcoming" and self._read():
+            if self._upcoming:
                 self._score_upcoming()
         if is_out_of_memory(error):
             self._answer(status="failed", reason="It ran out of memory.", out_of_memory=True)
@@ -175,18 +200,17 @@ class Probe(Harness):
         return not all(weight.detach().abs().max() < RUNAWAY for weight in weights if weight.numel())
 
     def _score_upcoming(self) -> NoReturn:
-        """Where the run ends first, its last steps stand in for the batches that it lacks."""
-        accumulate = self._profile.loop.accumulate
-        lacking = (self._request.held_out_batches - len(self._upcoming)) // accumulate
-        losses = [float(loss) * accumulate for loss in self._upcoming]
-        losses += self._read()[-lacking:] if lacking > 0 else []
-        mean = fmean(losses) if all(map(math.isfinite, losses)) else math.nan
+        losses = self._upcoming[1:] or self._upcoming  # the first batch may have been fetched ahead
+        mean = float(torch.stack(losses).mean()) * self._profile.loop.accumulate
         self._answer_with(mean, mean)
 
     def _score(self, numbers: dict[str, float]) -> NoReturn:
         scoring = self._scoring
         value = numbers.get(scoring.label or "", math.nan)
-        loss = numbers.get(scoring.loss_label or "") if self._profile.own_score else value
+        # Without a held-out loss, the training loss still breaks ties and shows which way the score runs.
+        recent = self._read()[-1 - len(self._curve) // 10 :] or [float(self._first_loss)]
+        loss = numbers.get(scoring.loss_label or "", fmean(list(filter(math.isfinite, recent)) or [math.nan]))
+        loss = loss if self._profile.own_score else value
         shown = [scoring.label, *labelled.held_out_scores(numbers)]
         others = {label: numbers[label] for label in shown if label in numbers}
         self._answer_with(-value if scoring.maximize else value, loss, others if len(others) > 1 else None)
@@ -199,10 +223,19 @@ class Probe(Harness):
         if not (math.isfinite(score) and math.isfinite(loss or 0) and any(map(math.isfinite, recent))):
             self._answer(status="diverged")
         seconds = self._seconds or time.perf_counter() - self._started
-        self._answer(status="ok", score=score, held_out_loss=loss, other_scores=others or {}, seconds=seconds)
+        self._answer(
+            status="ok",
+            gain_over_constant=self._gain.gain(self._compared),
+            score=score,
+            held_out_loss=loss,
+            other_scores=others or {},
+            seconds=seconds,
+        )
 
     def _answer(self, **facts: Any) -> NoReturn:
         # The first frozen step is computed in any case, as an evaluation's batch would be.
         frozen = max(0, self._computed_passes // self._profile.loop.accumulate - 1)
+        if facts["status"] == "ok":
+            frozen += self._trial.steps - self._steps
         peak = torch.cuda.max_memory_allocated() if self._profile.device == "cuda" else None
         self.finish(Outcome(steps=len(self._read()) + frozen, losses=self._curve, peak_bytes=peak, **facts))

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -47,6 +48,8 @@ def train_script(
     """`steps` is the run's length, where the user has stated another."""
     if Path(source.folder).is_dir():
         os.chdir(source.folder)
+    if profile.own_candidates:
+        sys.path.append(source.folder)
     run = _RealRun(source, profile, settings, steps)
     run.install(counts_examples=run.processes > 1 or not is_as_probed)
     run_script(source)

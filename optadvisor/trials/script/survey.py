@@ -13,6 +13,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from optadvisor.errors import InputError
+from optadvisor.targets.optimizers import blueprint_of
 from optadvisor.targets.script.facts import Understanding
 from optadvisor.targets.script.lines import (
     SETS_RATE,
@@ -81,7 +82,7 @@ class Survey(Harness):
         if not self.optimizers:
             return
         weights = [weight for optimizer in self.optimizers for weight in weights_of(optimizer)]
-        self.first.before_backward(weights, self.framework.model if self.framework else None)
+        self.first.before_backward(loss, weights, self.framework.model if self.framework else None)
         self._on_any_pass()
 
     def on_frozen_pass(self, loss: Tensor, *, was_computed: bool) -> None:
@@ -119,6 +120,7 @@ class Survey(Harness):
             self.first.has_sparse_gradients |= any(gradient.is_sparse for gradient in gradients)
         self._check_stepping(optimizer)
         self._moved.append(optimizer)
+        self.seen.blueprint = self.seen.blueprint or blueprint_of(optimizer, self.first.model)
         self.seen.hosts.setdefault(
             optimizer, (self.optimizers.index(optimizer), self._built_at[optimizer][1])
         )
