@@ -89,7 +89,7 @@ def parse_memory(size: str | int | None) -> int | None:
     refusal = InputError(
         f"{size!r} is not an amount of memory. Give one with its unit, such as 8GB or 512MiB."
     )
-    if isinstance(size, str) and not re.fullmatch(r"[\d.]+\s*([kmgt]i?)?b", size.strip().lower()):
+    if isinstance(size, str) and not re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*([kmgt]i?)?b", size.strip().lower()):
         raise refusal
     try:
         amount = int(TypeAdapter(ByteSize).validate_python(size))

@@ -80,5 +80,5 @@ def test_a_notebook_gets_a_bar_that_needs_no_widgets(monkeypatch, capsys):
     monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
     optadvisor.recommend(**job(), budget="3x")
     lines = capsys.readouterr().out.split("\r")
-    assert any("░" in line and "Bracketing" in line for line in lines)
+    assert any("░" in line and "Finding each" in line for line in lines)
     assert lines[-2].isspace()

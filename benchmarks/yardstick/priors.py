@@ -1,111 +1,314 @@
-"""The measurements behind knowledge/search.toml, on the development workloads alone.
+"""Fit the forecast's prior to the development sweeps, and write it to knowledge/.
 
-python -m benchmarks.yardstick.priors             best rates, and how they move with a probe's length
-python -m benchmarks.yardstick.priors variants    what other hyperparameters gain (this one trains)
+OPTADVISOR_DATA=… python -m benchmarks.yardstick.priors
+
+Every figure is fitted to predict one data set's sweeps from the others'. The public sweeps of large models say
+how the best rate changes with size. Last, replayed races set the widenings and what each budget buys.
 """
 
+import csv
+import json
+import math
+import os
 import sys
-from collections import defaultdict
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import gammaln, logsumexp
 
-from benchmarks.yardstick import DEVELOPMENT, model_file, sweep
+from benchmarks.yardstick import BENCHMARKS, DATA_SET, DEVELOPMENT, sweep
+from benchmarks.yardstick.surfaces import ADAMW, best_rate, line_of, log_rate, surface
 from optadvisor.catalog.cards import card
-from optadvisor.evidence.rates import fitted_rate
-from optadvisor.targets.source import find_source
-from optadvisor.trials.values import Cohort, Schedule, Trial
+from optadvisor.forecast.analogues import PIVOT
+from optadvisor.forecast.kernel import Sites, covariance
+from optadvisor.forecast.points import Arm, Point, Points
+from optadvisor.forecast.posterior import PARTICLES, Evidence, Posterior
+from optadvisor.forecast.prior import (
+    LINES,
+    Fit,
+    Prior,
+    Spread,
+    log_epochs,
+    looks_pretrained,
+    model_size,
+    rate_features,
+    stored_prior,
+)
 
-VARIANTS = {
-    "muon": [
-        {},
-        {"momentum": 0.9},
-        {"momentum": 0.8},
-        {"betas": [0.9, 0.95]},
-        {"betas": [0.8, 0.99]},
-        {"warmup": 0.2},
-    ],
-    "soap": [{}, {"betas": [0.9, 0.95]}, {"betas": [0.9, 0.99]}, {"betas": [0.95, 0.99]}, {"warmup": 0.2}],
-    "adamw": [{}, {"betas": [0.9, 0.95]}, {"warmup": 0.2}],
-}
-
-
-def best_row(rows, optimizer=None):
-    full = [row for row in rows if row["length"] == 1 and optimizer in (None, row["optimizer"])]
-    return min(full, key=lambda row: row["score"])
-
-
-def rates(workloads):
-    starts, exponents = [], defaultdict(list)
-    for rows in map(sweep.read_table, workloads):
-        for optimizer in VARIANTS:
-            line = [
-                row
-                for row in rows
-                if (row["optimizer"], row["shrink"]) == (optimizer, best_row(rows, optimizer)["shrink"])
-            ]
-            best = {
-                fidelity: fitted_rate(
-                    (row["lr"], row["score"]) for row in line if (row["length"], row["data"]) == fidelity
-                )
-                for fidelity in sweep.FIDELITIES
-            }
-            starts.append(best[1, 1] / card(optimizer).probe.start_lr)
-            for length, data in sweep.FIDELITIES[1:]:
-                exponents[data < 1].append(np.log(best[length, data] / best[1, 1]) / -np.log(length))
-    for name, values in (
-        ("start_scale", starts),
-        ("rate_exponent", exponents[False]),
-        ("scale_model_exponent", exponents[True]),
-    ):
-        print(f"{name}: quartiles {np.percentile(values, [25, 50, 75]).round(2).tolist()}")
+KNOWLEDGE = BENCHMARKS.parent / "knowledge"
+# Where the fit starts.
+START = Spread(
+    pace=0.1, length=0.1, data=0.15, decay=0.05, shape=0.15, optimizer=0.1, optimizer_shape=0.1, point=0.03,
+    far_point=0.25, noise=0.02, untrained=0.7, slant=0.4, rate_reach=1.2, decay_reach=3, length_reach=4,
+    level_reach=5, epochs_reach=4, carry=0.3, tails=5,
+)  # fmt: skip
+BLEND, SHARP = 0.5, 1
+DESIGNS = 10  # imagined races for each workload
+PUBLIC_WEIGHT = 1  # each public table counts as this many workloads
 
 
-def variants(workloads):
-    from optadvisor.trials.inspection import inspect_workload
-    from optadvisor.trials.loop import run_cohort
+def workloads():
+    return [name for name in DEVELOPMENT if sweep.table_path(name).exists()]
 
-    gains = defaultdict(list)
-    for workload in workloads:
-        source, rows = find_source(model_file(workload)), sweep.read_table(workload)
-        profile = inspect_workload(sweep.SLOT, source, sweep.SEED)
-        default = next(
-            r for r in rows if (r["length"], r["optimizer"], r["shrink"], r["lr"]) == (1, "adamw", 0, 1e-3)
-        )
-        gap = default["score"] - best_row(rows)["score"]
-        for optimizer, changes in VARIANTS.items():
-            best = best_row(rows, optimizer)
-            base = sweep.grid_settings(optimizer, best["shrink"], best["lr"], profile.steps)
-            base = base.changed(
-                **{
-                    name: card(optimizer).hyperparameters[name].default
-                    for c in changes
-                    for name in c
-                    if name != "warmup"
-                }
+
+@cache
+def _arrays(names):
+    surfaces = [surface(name) for name in names]
+    grids = np.stack([one.grid(surfaces) for one in surfaces], axis=-1)
+    # One sweep's accidents predict nothing, so each is blended with those that are like it.
+    distances = np.array([[one.distance(other) for other in surfaces] for one in surfaces])
+    epochs = np.array([log_epochs(one.profile) or 0 for one in surfaces])
+    distances *= 1 + np.square(epochs - epochs[:, None]) / epochs.var()
+    np.fill_diagonal(distances, np.inf)
+    weights = np.exp(-distances / distances.min(1, keepdims=True) * SHARP)
+    weights = BLEND * weights / weights.sum(1, keepdims=True) + (1 - BLEND) * np.eye(len(names))
+    return {
+        "surfaces": np.ascontiguousarray((grids @ weights.T).swapaxes(-1, -2)),
+        "untrained": weights @ [one.untrained for one in surfaces],
+        "log_epochs": np.array([log_epochs(one.profile) or 0 for one in surfaces]),
+        "is_pretrained": np.array([looks_pretrained(one.profile) for one in surfaces]) * 1.0,
+    }
+
+
+def prior_without(workload, fit=None):
+    """With no analogue from this workload's data set, and a law of rates that has not seen it."""
+    fit = fit or stored_prior().fit
+    names = tuple(name for name in fit.analogues if DATA_SET[name] != DATA_SET[workload])
+    return Prior(fit.model_copy(update={"analogues": names, "rate_law": _rate_law(names)}), **_arrays(names))
+
+
+@cache
+def _public_rates():
+    """(features, the log of the best rate over AdamW's card's, weight), for the runs as they were."""
+    folder, start = Path(os.environ["OPTADVISOR_DATA"]), card("adamw").probe.start_lr
+    with (folder / "marin-sweeps.csv").open() as file:
+        marin = [row for row in csv.DictReader(file) if row["centre"] and row["optimizer"] == "adamw"]
+    with (folder / "tinker-lora-sweeps.csv").open() as file:
+        lora = {}
+        for row in csv.DictReader(file):
+            lora.setdefault((row["model"], row["rank"]), []).append(
+                (float(row["test_nll"]), float(row["lr"]))
             )
-            tried = [
-                base.model_copy(update={"schedule": Schedule(**c)}) if "warmup" in c else base.changed(**c)
-                for c in changes
-            ]
-            scores = []
-            for seed in range(2 if profile.lanes > 1 else 1):
-                trials = [Trial(settings=settings, steps=profile.steps, seed=seed) for settings in tried]
-                cohorts = [trials] if profile.lanes > 1 else [[trial] for trial in trials]
-                ran = (Cohort(trials=some, lanes=profile.lanes > 0, held_out_batches=64) for some in cohorts)
-                scores.append(
-                    [
-                        o.score or np.inf
-                        for c in ran
-                        for o in run_cohort(sweep.SLOT, source, sweep.SEED, profile, c)
-                    ]
-                )
-            means = np.mean(scores, 0)
-            for change, mean in zip(changes[1:], means[1:], strict=True):
-                gains[f"{optimizer} {change}"].append(max(-1, (means[0] - mean) / gap))
-    print("Gap gained over the card's defaults, on", *workloads)
-    for name, values in gains.items():
-        print(f"{name:32} median {np.median(values):+.2f}  ", *(f"{value:+.2f}" for value in values))
+    rows = []
+    for row in marin:
+        size = float(row["size"][:-1]) * {"m": 1e6, "b": 1e9}[row["size"][-1]]
+        rate = json.loads(row["centre"])["learning_rate"]
+        rows.append((rate_features(size, False, False), math.log(rate / start), PUBLIC_WEIGHT / len(marin)))
+    # The table does not give its models' sizes, which lie around ten billion.
+    lora_rate = np.mean([math.log(min(runs)[1] / start) for runs in lora.values()])
+    return [*rows, (rate_features(1e10, True, True), lora_rate, PUBLIC_WEIGHT)]
+
+
+def _features(name):
+    profile = surface(name).profile
+    return rate_features(model_size(profile), looks_pretrained(profile), profile.adapters)
+
+
+@cache
+def _rate_law(names):
+    rows = [(_features(name), surface(name).centre, 1) for name in names]
+    rows += [(features, rate - START.carry * PIVOT, weight) for features, rate, weight in _public_rates()]
+    # No table has a large model fine-tuned whole. BERT's authors advise 2e-5 to 5e-5 (arXiv 1810.04805, A.3).
+    bert = math.log(3e-5 / card("adamw").probe.start_lr) - START.carry * PIVOT
+    features, rates, weights = map(
+        np.array, zip(*rows, (rate_features(1.1e8, True, False), bert, 1), strict=True)
+    )
+    ridge = np.diag([1e-6, *[0.3] * (features.shape[1] - 1)])
+    return tuple(
+        np.linalg.solve(features.T * weights @ features + ridge, features.T * weights @ rates).round(3)
+    )
+
+
+def first_fit(names):
+    """All but the residual's spread, which are plain statistics of the sweeps."""
+    surfaces = [surface(name) for name in names]
+    misses = [
+        surface(name).centre
+        - _features(name) @ _rate_law(tuple(n for n in names if DATA_SET[n] != DATA_SET[name]))
+        for name in names
+    ]
+    offsets = {
+        line: [best_rate(one.curve((line, 0), 3, False)) for one in surfaces if (line, 0) in one.setups]
+        for line in LINES
+    }
+    carries = [
+        (best_rate(one.curve(ADAMW, 5, False)) - best_rate(one.curve(ADAMW, 0, False))) / math.log(32)
+        for one in surfaces
+    ]
+    units = np.log([one.unit for one in surfaces])
+    return Fit(
+        analogues=names,
+        spread=START,
+        rate_law=_rate_law(names),
+        rate_spread=round(math.sqrt(np.mean(np.square(misses))), 2),
+        # The analogues hold about half of each of these variances already.
+        rate_spreads={
+            line: round(max(0.2, np.std(found or [0]) / math.sqrt(2)), 2) for line, found in offsets.items()
+        },
+        carry_spread=round(np.std(carries) / 2, 2),
+        log_unit=round(units.mean(), 2),
+        log_unit_spread=round(units.std(), 2),
+        epochs_reach=round(np.std([log_epochs(one.profile) or 0 for one in surfaces]) / 2, 2),
+    )
+
+
+def _design(one, random):
+    """Rows like a race's: many short probes, fewer long ones, and then good and usual settings at full length."""
+    rows = [row for row in one.rows if row["length"] and row["schedule"] == "usual"]
+    longest = random.choice([1 / 32, 1 / 8, 1 / 8, 1 / 2, 1])
+    lowest = {}
+    for row in rows:
+        row["units"] = one.in_units(one.scale.warp(row["score"]))
+        lowest[row["length"], row["data"]] = min(
+            lowest.get((row["length"], row["data"]), np.inf), row["units"]
+        )
+
+    def some(count, wanted, tolerance):
+        pool = [row for row in rows if wanted(row)]
+        weights = np.array(
+            [1e-4 + np.exp(-(row["units"] - lowest[row["length"], row["data"]]) / tolerance) for row in pool]
+        )
+        count = min(count, len(pool))
+        return (
+            [pool[at] for at in random.choice(len(pool), count, False, weights / weights.sum())]
+            if pool
+            else []
+        )
+
+    probes = some(8, lambda row: row["length"] <= 1 / 32, 1)
+    probes += some(6 * (longest >= 1 / 8), lambda row: row["length"] == 1 / 8, 0.5)
+    probes += some(4 * (longest > 1 / 8), lambda row: 1 / 8 < row["length"] < 1, 0.3)
+    probes += some(3 * (longest == 1), lambda row: row["length"] == 1, 0.3)
+    ends = some(4, lambda row: row["length"] == 1 and row not in probes, 0.3)
+    ends += some(
+        2, lambda row: (row["length"], row["optimizer"]) == (1, "adamw") and row not in probes + ends, 1
+    )
+    return probes, ends
+
+
+def _points(rows):
+    return Points(
+        [
+            Point(
+                LINES.index(line_of(r)),
+                log_rate(r),
+                r["shrink"],
+                math.log(r["length"]),
+                math.log(r["data"]),
+                r["seed"],
+            )
+            for r in rows
+        ]
+    )
+
+
+def _cases(fit):
+    """For each imagined race: the sites, and each particle's residuals, the probes' first."""
+    arms = [Arm(None, line, True, None, True, True) for line in range(len(LINES))]
+    for name in fit.analogues:
+        one, prior, random = surface(name), prior_without(name, fit), np.random.default_rng(0)
+        resemblance = prior.resemblance(one.profile, looks_pretrained(one.profile))
+        untrained = next((float(one.scale.warp(row["score"])) for row in one.rows if not row["length"]), None)
+        for _ in range(DESIGNS):
+            probes, ends = _design(one, random)
+            values = one.scale.warp([row["score"] for row in probes])
+            centre = _features(name) @ prior.fit.rate_law
+            posterior = Posterior(
+                prior,
+                Evidence(
+                    arms,
+                    _points(probes),
+                    values,
+                    untrained,
+                    resemblance,
+                    centre,
+                    fit.rate_spread,
+                    log_epochs(one.profile),
+                ),
+            )
+            sites, expected = posterior.unaided(_points(ends))
+            values = np.minimum(one.scale.warp([row["score"] for row in ends]), one.level + 3 * one.unit)
+            residuals = np.concatenate(
+                [posterior.residuals, (values[:, None] - posterior.level) / posterior.units - expected]
+            )
+            keep = slice(None, None, PARTICLES // 32)
+            yield posterior.sites + sites, residuals[:, keep], len(posterior.residuals)
+
+
+def _stacked(cases):
+    """Cases of one size as one, since many small arrays are slow."""
+    alike = {}
+    for sites, residuals, known in cases:
+        alike.setdefault((len(residuals), known), []).append((sites, residuals))
+    for (_, known), some in alike.items():
+        sites, residuals = zip(*some, strict=True)
+        columns = {name: np.stack([getattr(one.points, name) for one in sites]) for name in Point._fields}
+        rest = {
+            field.name: np.stack([getattr(one, field.name) for one in sites]) for field in fields(Sites)[1:]
+        }
+        yield Sites(SimpleNamespace(**columns), **rest), np.stack(residuals), known
+
+
+def _log_densities(spread, sites, residuals, known):
+    """Each particle's, of the probes and of all."""
+    root = np.linalg.cholesky(covariance(spread, sites, sites) + 1e-6 * np.eye(residuals.shape[1]))
+    misfits, tails = np.square(np.linalg.inv(root) @ residuals), spread.tails
+    volumes = np.log(root.diagonal(0, 1, 2))[..., None]
+    return [
+        gammaln((tails + count) / 2) - gammaln(tails / 2) - count / 2 * math.log(tails) - volumes[:, :count].sum(1)
+        - (tails + count) / 2 * np.log1p(misfits[:, :count].sum(1) / tails)
+        for count in (known, residuals.shape[1])
+    ]  # fmt: skip
+
+
+def fit_spread(fit):
+    """Chiefly for the chance of the full-length scores, given the probes."""
+    cases, names = list(_stacked(_cases(fit))), list(Spread.model_fields)
+    start = np.log([getattr(START, name) for name in names])
+
+    def spread_at(logs):
+        return Spread.model_construct(**dict(zip(names, np.exp(logs), strict=True)))
+
+    def loss(logs):
+        total = np.square(logs - start).sum() * 4
+        for case in cases:
+            probes, everything = _log_densities(spread_at(logs), *case)
+            total -= (logsumexp(everything - probes, 1) + probes.mean(1) / 4).sum()
+        return total / DESIGNS / len(fit.analogues)
+
+    bounds = [(math.log(3), None) if name == "tails" else (None, None) for name in names]
+    found = minimize(
+        loss, np.log([getattr(fit.spread, name) for name in names]), bounds=bounds, options={"maxiter": 10}
+    )
+    print(f"Loss {loss(start):.3f} at the start, {found.fun:.3f} fitted", flush=True)
+    spread = Spread(**{name: float(f"{value:.2g}") for name, value in spread_at(found.x)})
+    return fit.model_copy(update={"spread": spread})
+
+
+def write(fit):
+    arrays = {
+        name: np.round(100 * values).astype(np.int16) for name, values in _arrays(fit.analogues).items()
+    }
+    np.savez_compressed(KNOWLEDGE / "analogues.npz", **arrays)
+    (KNOWLEDGE / "forecast.json").write_text(fit.model_dump_json(indent=1) + "\n")
+    stored_prior.cache_clear()
+
+
+def main(parts):
+    from benchmarks.yardstick.calibration import calibrated
+
+    fit = first_fit(tuple(workloads()))
+    fit = (
+        fit_spread(fit) if "spread" in parts else fit.model_copy(update={"spread": stored_prior().fit.spread})
+    )
+    write(fit)
+    if "calibration" in parts:
+        write(calibrated(fit))
 
 
 if __name__ == "__main__":
-    (variants if sys.argv[1:] == ["variants"] else rates)(DEVELOPMENT)
+    main(sys.argv[1:] or ["spread", "calibration"])

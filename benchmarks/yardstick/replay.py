@@ -1,99 +1,125 @@
-"""Replay the search on the stored sweeps, in seconds, with no training.
+"""Races on the stored sweeps, with no training.
 
-python -m benchmarks.yardstick.replay [WORKLOAD...]
-
-Scores between grid points are interpolated, every seed gets the same score, and only the rate and the decay
-have any effect. So this compares strategies; the reported figures come from `measure`.
+Scores between grid points are interpolated, each seed adds noise, and only the rate and the decay have any effect.
+So this compares strategies; the reported figures come from `measure`.
 """
 
-import sys
+import copy
+import math
 import time
-from collections import defaultdict
+import zlib
+from functools import cache
 
 import numpy as np
-from scipy.interpolate import Akima1DInterpolator
 
-from benchmarks.yardstick import DEVELOPMENT, sweep
+from benchmarks.yardstick import sweep
+from benchmarks.yardstick.surfaces import Surface
+from optadvisor.catalog.cards import card
+from optadvisor.forecast.analogues import Curves
 from optadvisor.forecast.lineup import DEFAULT_BASELINE
+from optadvisor.forecast.points import Point, Points
+from optadvisor.forecast.prior import CONSTANT_RATE, LINES
 from optadvisor.report.advice import advise
-from optadvisor.request import Budget, Request
 from optadvisor.search.journal import Lap
 from optadvisor.search.prober import Prober
 from optadvisor.search.race import run_lap
-from optadvisor.targets.profile import Profile
-from optadvisor.targets.source import Source
-from optadvisor.trials.values import Outcome, Trial
+from optadvisor.targets.profile import CurrentSetup
+from optadvisor.targets.schedule import ScheduleCurve, Track
+from optadvisor.trials.values import Outcome
 
-BUDGETS = (0.3, 1, 3, 10)
-SLANT, LENGTH_SLANT = 0.6, 0.25
-
-
-def _neighbours(levels, value, scale):
-    """The levels on either side of a value, with their weights."""
-    levels = sorted(levels)
-    place = np.interp(scale(value), scale(levels), range(len(levels)))
-    return [(level, 1 - abs(at - place)) for at, level in enumerate(levels) if abs(at - place) < 1]
+USUAL_NOISE = 0.03  # in a workload's unit, where its table has one seed only
+DECAYING = ScheduleCurve(knots=(0, 1), tracks=[Track(shape=(1, 0), peaks=[(0, "lr", 1)])])
 
 
 class Tables:
     """A workload's sweep, as a function from a trial to its outcome."""
 
     def __init__(self, workload):
-        self.profile = Profile.model_validate_json(
-            sweep.table_path(workload).with_suffix(".json").read_text()
-        )
-        self.rows = sweep.read_table(workload)
-        self.worst = 3 * np.median([row["score"] for row in self.rows if row["length"] < 0.1])
-        lines = defaultdict(list)
-        for row in self.rows:
-            for is_scale_model in {row["data"] < 1, row["data"] < 1 or row["length"] == 1}:
-                lines[row["optimizer"], is_scale_model, row["length"], row["shrink"]].append(row)
-        self._lines = {
-            key: Akima1DInterpolator(
-                np.log([row["lr"] for row in rows]),
-                np.log([[min(row[name], self.worst) for name in sweep.MEASURES[:3]] for row in rows]),
-                method="makima",
-            )
-            for key, rows in lines.items()
-        }
+        self.surface = Surface(workload, keep_bad_scores=True)
+        self.profile, self.rows = self.surface.profile, sweep.read_table(workload)
+        self.baseline = DEFAULT_BASELINE
+        self._grid = self.surface.grid()[:, :, :, :, None]
+        self._noise = self._seed_noise()
 
-    def _measures(self, optimizer, is_scale_model, length, shrink, lr):
-        keys = [key for key in self._lines if key[:2] == (optimizer, is_scale_model)]
-        total = 0
-        for near_length, length_weight in _neighbours({key[2] for key in keys}, length, np.log):
-            for near_shrink, weight in _neighbours({key[3] for key in keys}, shrink, np.log1p):
-                line = self._lines[optimizer, is_scale_model, near_length, near_shrink]
-                # The valley of good settings runs aslant, so neighbours are taken along it.
-                slant = SLANT * np.log((1 + near_shrink) / (1 + shrink))
-                wanted = np.log(lr) + slant + LENGTH_SLANT * np.log(length / near_length)
-                inside = np.clip(wanted, line.x[0], line.x[-1])
-                # Past the grid's edge nothing is known, so it looks slightly worse than the edge.
-                total += length_weight * weight * (line(inside) + 0.02 * abs(wanted - inside))
-        return np.exp(total)
+    def _seed_noise(self):
+        alike = {}
+        for row in self.surface.rows:
+            key = tuple(row[name] for name in ("length", "data", "optimizer", "shrink", "lr", "schedule"))
+            alike.setdefault(key, []).append(self.surface.in_units(self.surface.scale.warp(row["score"])))
+        spreads = [
+            np.std(seeds, ddof=1) for seeds in alike.values() if len(seeds) > 1 and np.isfinite(seeds).all()
+        ]
+        return float(np.median(spreads)) if spreads else USUAL_NOISE
+
+    def with_baseline(self, settings):
+        """The same workload, for a user who trains with these settings."""
+        changed = copy.copy(self)
+        current = CurrentSetup(
+            name=card(settings.optimizer).name,
+            lr=settings.lr,
+            weight_decay=settings.weight_decay,
+            scheduler="LambdaLR",
+            state_size=card(settings.optimizer).state_size,
+            function="",
+            like=settings.optimizer,
+            curve=None if settings.schedule.shape == "constant" else DECAYING,
+        )
+        changed.profile, changed.baseline = self.profile.model_copy(update={"current": current}), settings
+        return changed
+
+    def _setup(self, settings):
+        if settings.is_baseline:
+            settings = self.baseline.changed(**settings.hyperparameters)
+        is_constant = settings.optimizer == "adamw" and settings.schedule.shape == "constant"
+        return settings, CONSTANT_RATE if is_constant else settings.optimizer
+
+    def _units(self, settings, steps, data=1):
+        (settings, line), real = self._setup(settings), self.profile.steps
+        decay = settings.weight_decay * data
+        shrink = settings.lr * (decay - sweep.WEAK_DECAY) * real * (decay > 1.5 * sweep.WEAK_DECAY)
+        rate = math.log(settings.lr / card(settings.optimizer).probe.start_lr)
+        points = Points([Point(0, rate, shrink, math.log(steps / real), math.log(data))])
+        curves = Curves(self._grid, points, np.array([LINES.index(line)]), 0.3, np.ones(1))
+        # Nothing is known of a stronger decay than was swept, so it looks slightly worse.
+        strongest = max(swept for name, swept in self.surface.setups if name == line)
+        beyond = max(0, math.log((1 + shrink) / (1.2 + 1.2 * strongest)))
+        return (
+            curves.at(np.zeros(1, int), np.zeros((1, 2)), np.array([self.surface.centre]))[0] + 0.1 * beyond
+        )
+
+    def score(self, settings, steps=None):
+        """Of the real run, without noise. Lower is better."""
+        return float(self.surface.score(self._units(settings, steps or self.profile.steps)))
 
     def outcome(self, trial):
-        settings, real = trial.settings, self.profile.steps
         if not trial.steps:
-            return Outcome(status="ok", steps=0, score=self.worst)
-        if settings.optimizer not in {row["optimizer"] for row in self.rows}:
-            return Outcome(status="failed", steps=trial.steps, reason="It was not swept.")
-        decay = settings.weight_decay * trial.data_fraction
-        shrink = settings.lr * decay * real if decay > 1.5 * sweep.WEAK_DECAY else 0
-        point = (settings.optimizer, trial.data_fraction < 1, trial.steps / real, shrink, settings.lr)
-        score, train_loss, mean_loss = self._measures(*point)
-        fall = np.exp(-8 * np.linspace(0, 1, trial.steps))
-        losses = train_loss + max(mean_loss - train_loss, 1e-9) * fall / fall.mean()
+            untrained = float(self.surface.score(self.surface.untrained))
+            return Outcome(status="ok", steps=0, score=untrained, held_out_loss=untrained)
+        if (self._setup(trial.settings)[1], 0) not in self.surface.setups:
+            return Outcome(status="failed", steps=0, reason="It was not swept.")
+        # Half of a seed's variance is shared by all the trials that see its batches.
+        keys = (f"{trial.seed} {trial.steps} {trial.data_fraction}", trial.model_dump_json())
+        noise = sum(np.random.default_rng(zlib.crc32(key.encode())).normal() for key in keys) / math.sqrt(2)
+        units = self._units(trial.settings, trial.steps, trial.data_fraction) + self._noise * noise
+        score = float(self.surface.score(units))
+        losses = abs(score) * (1 + np.exp(-8 * np.linspace(0, 1, min(trial.steps, 64))))
         return Outcome(
             status="ok", steps=trial.steps, losses=losses.tolist(), score=score, held_out_loss=score
         )
 
     def gap_closed(self, settings):
-        default, ours = (
-            self.outcome(Trial(settings=some, steps=self.profile.steps, seed=0)).score
-            for some in (DEFAULT_BASELINE, settings)
+        if (self._setup(settings)[1], 0) not in self.surface.setups:
+            settings = settings.model_copy(update={"optimizer": "adamw"})
+        default, best = (
+            self.score(DEFAULT_BASELINE),
+            min(row["score"] for row in self.rows if row["length"] == 1),
         )
-        best = min(row["score"] for row in self.rows if row["length"] == 1)
-        return max(-1, (default - ours) / (default - best)) if ours else -1
+        return float(np.clip((default - self.score(settings)) / (default - best), -1, 1.25))
+
+
+@cache
+def tables(workload):
+    return Tables(workload)
 
 
 class MemoryJournal:
@@ -111,35 +137,19 @@ class MemoryJournal:
         self.laps = (*self.laps[:-1], self.laps[-1].model_copy(update=changes))
 
 
-def replay(outcome_of, profile, request):
-    """The advice and the journal of a race in which `outcome_of` stands in for training."""
+def race(outcome_of, profile, request, journal=None):
+    """The journal of a race in which `outcome_of` stands in for training."""
 
     def train(stage, cohorts, keep):
         for index, cohort in enumerate(cohorts):
             keep(index, [outcome_of(trial) for trial in cohort.trials])
 
-    journal = MemoryJournal(request.budget, request.priority)
+    journal = journal or MemoryJournal(request.budget, request.priority)
     run_lap(Prober(journal, profile, train, time.monotonic()), request, profile, only_confirm=False)
+    return journal
+
+
+def replay(outcome_of, profile, request):
+    """The advice and the journal."""
+    journal = race(outcome_of, profile, request)
     return advise("replay", request, profile, journal.records(), journal.laps), journal
-
-
-def main(workloads):
-    gaps = []
-    print(" " * 20, *(f"{f'{runs}x':<34}" for runs in BUDGETS))
-    for workload in workloads:
-        tables, cells = Tables(workload), []
-        for runs in BUDGETS:
-            request = Request(source=Source(target=workload), budget=Budget(runs=runs))
-            advice, _ = replay(tables.outcome, tables.profile, request)
-            chosen = advice.recommendation
-            gaps.append(tables.gap_closed(chosen))
-            cells.append(
-                f"{gaps[-1]:5.2f} {chosen.optimizer[:5]:5} {chosen.lr:<7g} "
-                f"{chosen.weight_decay:<6g} {advice.cost.runs:5.2f}x "
-            )
-        print(f"{workload:20}", *cells)
-    print(f"{'mean':20}", *(f"{mean:<34.2f}" for mean in np.reshape(gaps, (-1, len(BUDGETS))).mean(0)))
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:] or DEVELOPMENT)

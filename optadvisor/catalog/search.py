@@ -1,4 +1,4 @@
-"""What the race's search assumes before its first probe. `knowledge/search.toml` explains each figure."""
+"""What the race assumes that no sweep can tell it. `knowledge/search.toml` explains each entry."""
 
 import tomllib
 from functools import cache
@@ -11,21 +11,12 @@ from optadvisor.record import Record
 class SearchPriors(Record):
     always: tuple[str, ...]
     extras: tuple[str, ...]
-    start_scale: float
-    small_model_parameters: int
-    size_exponent: float
-    fine_tuning_scale: float
-    unmeasured_scale: float
-    rate_exponent: float
-    scale_model_exponent: float
-    weak_decay: float
-    shrink_an_epoch: float
-    least_shrink: float
-    most_shrink: float
-    most_decay: float
-    most_carried_decay: float
-    overfits_from_excess: float
-    overfits_from_epochs: float
+    without_matrices: tuple[str, ...]
+    strangeness: float
+    unswept_rate_spread: float
+    unknown_rate_spread: float
+    own_rate_spread: float
+    resembles: dict[str, str]
     settings: dict[str, dict[str, Any]]
 
 

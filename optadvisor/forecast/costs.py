@@ -1,16 +1,50 @@
-"""What a step costs, by a fixed model that no measured time enters."""
+"""What a step costs in time and in memory, by a fixed model that no measured time enters."""
 
+import math
+
+from optadvisor.catalog.cards import Card, card
+from optadvisor.request import Request
 from optadvisor.targets.profile import Profile
 
 PASS_COST = 12  # of one pass over one parameter, in floating-point operations
+FLOAT_BYTES = 4
+
+
+def _costed_as(optimizer: str, profile: Profile) -> Card:
+    known = profile.candidate(optimizer)
+    return (
+        card(profile.current.like)
+        if known.is_baseline and profile.current and profile.current.like
+        else known
+    )
 
 
 def step_work(optimizer: str, profile: Profile) -> float:
-    probe = profile.candidate(optimizer).probe
+    probe = _costed_as(optimizer, profile).probe
     updating = PASS_COST * probe.passes * profile.parameters + probe.matrix_products * profile.work.matrices
     return profile.work.model + updating
 
 
 def step_cost(optimizer: str, profile: Profile) -> float:
-    """The work in one step with this optimizer, where AdamW's is 1. No measured time enters it."""
+    """The work in one step with this optimizer, where AdamW's is 1."""
     return step_work(optimizer, profile) / step_work("adamw", profile)
+
+
+def state_size(optimizer: str, profile: Profile) -> float:
+    """In copies of the trainable weights. What a matrix optimizer leaves alone goes to AdamW."""
+    known = profile.candidate(optimizer)
+    if not known.probe.hidden_group:
+        return known.state_size
+    hidden = sum(group.size for group in profile.groups if group.role == "hidden") / profile.parameters
+    return hidden * known.state_size + (1 - hidden) * card("adamw").state_size
+
+
+def peak_bytes(optimizer: str, profile: Profile) -> int:
+    """The weights, the activations, the gradients and the optimizer's state."""
+    trainable = FLOAT_BYTES * profile.parameters
+    held = max(profile.work.weight_bytes, trainable * (not profile.work.weight_bytes))
+    return round(held + profile.work.activation_bytes + trainable * (1 + state_size(optimizer, profile)))
+
+
+def memory_limit(request: Request, profile: Profile) -> float:
+    return request.memory or getattr(profile.timing, "device_bytes", None) or math.inf

@@ -1,23 +1,37 @@
-"""What a race stores in order to be resumed."""
+"""What a race stores: each decision when it is made, and each result."""
 
 from typing import Protocol
 
 from optadvisor.record import Record
 from optadvisor.request import Budget, Priority
-from optadvisor.trials.observation import CohortRecord
-from optadvisor.trials.values import Settings
+from optadvisor.trials.observation import CohortRecord, Purpose
+from optadvisor.trials.values import Settings, Trial
+from optadvisor.verdict.decisions import Decisions
+
+
+class Round(Record):
+    """Trials that do not depend on each other. It is stored before any of them runs."""
+
+    title: str
+    stage: int  # its place in the table of stages
+    trials: tuple[Trial, ...]
+    purposes: tuple[Purpose, ...]
+    number: int = 0  # as its cohorts' records have it
+    dropped: dict[str, int] = {}  # the optimizers that had left the race by then
 
 
 class Lap(Record):
-    """One stretch of racing. A larger budget, or a request to confirm a new leader, adds another."""
+    """One stretch of racing. A larger budget, or a request to confirm or to verify, adds another."""
 
-    budget: Budget | None  # for the whole run so far; none for a lap that only confirms
+    budget: Budget | None  # for the whole run so far; none for a lap that only confirms or verifies
     priority: Priority
     slots: int = 1
     clock: tuple[float, ...] = ()  # seconds used before the first round, and after each
     finished: bool = False
     verify: Settings | None = None  # a lap with no budget that trains these and the baseline at full length
     seeds: int = 2  # for `verify`
+    rounds: tuple[Round, ...] = ()
+    decisions: Decisions | None = None  # as they stood after the last round
 
 
 class Journal(Protocol):

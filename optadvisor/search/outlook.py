@@ -1,11 +1,15 @@
-"""What a budget would buy, before any probe."""
+"""What a budget should buy, and how long it would take."""
 
+import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from optadvisor.forecast.lineup import line_up
-from optadvisor.request import Budget, Request
-from optadvisor.search.plan import make_plan, seconds_a_run
+from optadvisor.forecast.prior import stored_prior
+from optadvisor.request import Request
 from optadvisor.search.prober import Purse
+from optadvisor.search.stages import allowance, runs_left, seconds_for
 from optadvisor.targets.profile import Profile
 from optadvisor.verdict.result import Prospect
 
@@ -15,24 +19,29 @@ class Outlook:
     entrants: tuple[str, ...]
     skipped: dict[str, str]  # with the reasons
     asked: Prospect | None  # the request's own budget; none where it buys no probe
-    larger: tuple[Prospect, ...]  # two or three, in rising order
+    larger: tuple[Prospect, ...]  # up to three, in rising order
 
 
 def outlook(request: Request, profile: Profile, workers: int) -> Outlook:
     """`profile.steps` must be known."""
     lineup, purse = line_up(request, profile), Purse.of(request.budget, profile, workers)
-    plan = make_plan(purse, lineup)
-    a_run = seconds_a_run(Purse.of(Budget(runs=3), profile, workers))
+    runs = runs_left(purse)
+    asked = prospect(runs, purse) if allowance(purse, 0, 0) else None
+    return Outlook(lineup.racing, lineup.skipped, asked, larger_budgets(runs, purse))
 
-    def prospect(runs: float) -> Prospect:
-        return Prospect(
-            runs=runs, seconds=runs * a_run, margin=0.1 / (1 + runs), gains_found=runs / (1 + runs)
-        )
 
-    larger = [runs for runs in (0.3, 1, 3, 10, 30, 100) if not plan or runs > 1.5 * plan.runs][:3]
-    return Outlook(
-        plan.entrants if plan else (),
-        lineup.skipped,
-        plan and prospect(plan.runs),
-        tuple(map(prospect, larger)),
+def prospect(runs: float, purse: Purse) -> Prospect:
+    """As in the replayed races of the nearest budgets."""
+    known = stored_prior().fit.expectations
+    place, places = math.log(runs), [math.log(some.runs) for some in known]
+    return Prospect(
+        runs=float(f"{runs:.2g}"),
+        seconds=round(seconds_for(runs, purse), 1),
+        margin=round(float(np.interp(place, places, [some.margin for some in known])), 3),
+        gains_found=round(float(np.interp(place, places, [some.gains_found for some in known])), 2),
     )
+
+
+def larger_budgets(runs: float, purse: Purse) -> tuple[Prospect, ...]:
+    larger = [some.runs for some in stored_prior().fit.expectations if some.runs >= 1.5 * runs]
+    return tuple(prospect(budget, purse) for budget in larger[:3])

@@ -1,22 +1,21 @@
-"""Runs a race's rounds inside its budget, and keeps each result so that the race can be replayed.
+"""Runs a race's rounds inside its budget, and keeps each result.
 
-A resumed race starts again from the top. Its cohorts and its clock readings come from the journal for as far
-as that goes, so it makes the same decisions and then goes on.
+A round is stored before it runs. A resumed race finishes that round, and goes on from all the stored probes.
 """
 
 import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from optadvisor.request import Budget
 from optadvisor.search.cohorts import form_cohorts
-from optadvisor.search.journal import Journal
+from optadvisor.search.journal import Journal, Lap, Round
 from optadvisor.search.times import TimeModel
 from optadvisor.targets.profile import Profile
-from optadvisor.trials.observation import CohortRecord, Observation
+from optadvisor.trials.observation import CohortRecord
 from optadvisor.trials.values import Cohort, Outcome, Trial
+from optadvisor.verdict.decisions import Decisions
 
 TIME_MARGIN = 0.9  # predictions are rough, and a confirmation that is cut off is worth nothing
 WIDE_FROM_RUNS = 15
@@ -51,13 +50,13 @@ class Purse:
     def cohorts(self, trials: Sequence[Trial], folds: bool = False) -> list[Cohort]:
         return form_cohorts(trials, self.profile, wide=self.wide, folds=folds)
 
-    def time_for(self, *rounds: Sequence[Trial]) -> float:
-        return sum(self.times.seconds(self.cohorts(trials)) for trials in rounds)
+    def time_for(self, trials: Sequence[Trial]) -> float:
+        return self.times.seconds(self.cohorts(trials))
 
-    def affords(self, *rounds: Sequence[Trial], share: float = 1.0) -> bool:
-        if sum(trial.steps for trials in rounds for trial in trials) > share * self.steps:
+    def affords(self, trials: Sequence[Trial], share: float = 1.0) -> bool:
+        if sum(trial.steps for trial in trials) > share * self.steps + 1e-6:
             return False
-        return self.seconds == math.inf or self.time_for(*rounds) <= share * TIME_MARGIN * self.seconds
+        return self.seconds == math.inf or self.time_for(trials) <= share * TIME_MARGIN * self.seconds
 
 
 Train = Callable[[str, Sequence[Cohort], Callable[[int, list[Outcome]], None]], None]
@@ -65,34 +64,37 @@ Train = Callable[[str, Sequence[Cohort], Callable[[int, list[Outcome]], None]], 
 
 class Prober:
     def __init__(self, journal: Journal, profile: Profile, train: Train, started_at: float) -> None:
-        """`train(stage, cohorts, on_result)` does the work. `started_at` is when this lap's clock read 0."""
+        """`train(title, cohorts, on_result)` does the work. `started_at` is when this lap's clock read 0."""
         self._journal, self._train = journal, train
-        self._lap = len(journal.laps) - 1
-        self._stored = {(r.round, r.index): r for r in journal.records() if r.lap == self._lap}
-        earlier = [record for record in journal.records() if record.lap < self._lap]
-        self.observations = [seen for record in earlier for seen in record.observations]
-        self._round = 0
-        self.lap = lap = journal.laps[-1]
-        if lap.clock:
-            self._started_at = time.monotonic() - lap.clock[-1]
+        self._place = len(journal.laps) - 1
+        if self.lap.clock:
+            self._started_at = time.monotonic() - self.lap.clock[-1]
         else:
             self._started_at = started_at
             journal.update_lap(clock=(self.seconds_used(),))
         earlier_seconds = sum(old.clock[-1] for old in journal.laps[:-1] if old.clock)
-        self._whole = Purse.of(lap.budget, profile, lap.slots, _steps(self.observations), earlier_seconds)
-        self._whole.times.learn(earlier)
-        self._steps_used = 0
+        earlier_steps = _steps(record for record in journal.records() if record.lap < self._place)
+        self._whole = Purse.of(self.lap.budget, profile, self.lap.slots, earlier_steps, earlier_seconds)
+        self._take_stock()
+
+    def _take_stock(self) -> None:
+        records = self._journal.records()
+        self.observations = [seen for record in records for seen in record.observations]
+        self.steps_used = _steps(record for record in records if record.lap == self._place)
+        self._whole.times.learn(records)
+
+    @property
+    def lap(self) -> Lap:
+        return self._journal.laps[-1]
+
+    @property
+    def laps(self) -> tuple[Lap, ...]:
+        return self._journal.laps
 
     @property
     def purse(self) -> Purse:
-        whole, reading = self._whole, self._journal.laps[-1].clock[self._round]
-        return Purse(
-            whole.profile, whole.times, whole.steps - self._steps_used, whole.seconds - reading, whole.wide
-        )
-
-    @property
-    def steps_used(self) -> int:
-        return self._steps_used
+        whole = self._whole
+        return replace(whole, steps=whole.steps - self.steps_used, seconds=whole.seconds - self.lap.clock[-1])
 
     def seconds_used(self) -> float:
         return time.monotonic() - self._started_at
@@ -100,43 +102,43 @@ class Prober:
     def seconds_left(self) -> float:
         return self._whole.seconds - self.seconds_used()
 
-    def run(self, stage: str, **by_purpose: Sequence[Trial]) -> list[Observation]:
-        """One round: trials that do not depend on each other, given under the name of their `Purpose`."""
-        purposes = {id(trial): purpose for purpose, trials in by_purpose.items() for trial in trials}
-        if not purposes:
-            return []
-        cohorts = self.purse.cohorts([*chain(*by_purpose.values())], folds="confirm" in by_purpose)
-        records = {
-            index: stored
-            for index, cohort in enumerate(cohorts)
-            if (stored := self._stored.get((self._round, index))) and stored.cohort.key == cohort.key
-        }
-        missing = [index for index in range(len(cohorts)) if index not in records]
+    def decide(self, decisions: Decisions) -> None:
+        if decisions != self.lap.decisions:
+            self._journal.update_lap(decisions=decisions)
+
+    def run(self, planned: Round) -> None:
+        number = 1 + max((r.round for r in self._journal.records() if r.lap == self._place), default=-1)
+        self._journal.update_lap(rounds=(*self.lap.rounds, planned.model_copy(update={"number": number})))
+        self.finish_round()
+
+    def finish_round(self) -> None:
+        """Runs whatever of the last stored round has no result yet."""
+        if not self.lap.rounds:
+            return
+        last = self.lap.rounds[-1]
+        purposes = dict(zip(map(id, last.trials), last.purposes, strict=True))
+        cohorts = self._whole.cohorts(last.trials, folds=not {"search", "side"} >= set(last.purposes))
+        done = {r.index for r in self._journal.records() if (r.lap, r.round) == (self._place, last.number)}
+        missing = [index for index in range(len(cohorts)) if index not in done]
 
         def keep(place: int, outcomes: list[Outcome]) -> None:
-            index = missing[place]
-            records[index] = CohortRecord(
-                lap=self._lap,
-                round=self._round,
-                index=index,
-                cohort=cohorts[index],
-                purposes=[purposes[id(trial)] for trial in cohorts[index].trials],
-                outcomes=outcomes,
+            cohort = cohorts[missing[place]]
+            self._journal.add(
+                CohortRecord(
+                    lap=self._place,
+                    round=last.number,
+                    index=missing[place],
+                    cohort=cohort,
+                    purposes=[purposes[id(trial)] for trial in cohort.trials],
+                    outcomes=outcomes,
+                )
             )
-            self._journal.add(records[index])
 
         if missing:
-            self._train(stage, [cohorts[index] for index in missing], keep)
-        self._round += 1
-        if len(clock := self._journal.laps[-1].clock) == self._round:
-            self._journal.update_lap(clock=(*clock, self.seconds_used()))
-        ordered = [records[index] for index in sorted(records)]
-        self._whole.times.learn(ordered)
-        seen = [observation for record in ordered for observation in record.observations]
-        self._steps_used += _steps(seen)
-        self.observations += seen
-        return seen
+            self._train(last.title, [cohorts[index] for index in missing], keep)
+            self._journal.update_lap(clock=(*self.lap.clock, self.seconds_used()))
+            self._take_stock()
 
 
-def _steps(observations: Sequence[Observation]) -> int:
-    return sum(observation.outcome.steps for observation in observations)
+def _steps(records: Iterable[CohortRecord]) -> int:
+    return sum(outcome.steps for record in records for outcome in record.outcomes)

@@ -11,8 +11,6 @@ from optadvisor.trials.observation import CohortRecord
 from optadvisor.trials.values import Cohort
 
 LANE_SHARE = {"cpu": 0.25}  # of a lone step's time that each further lane adds
-
-
 SECONDS_A_COHORT = 0.02
 
 
@@ -54,7 +52,11 @@ class TimeModel:
             sum(trial.steps * self._step_seconds(trial.settings.optimizer) for trial in cohort.trials) / lanes
         )
         scoring = cohort.held_out_batches * self._profile.timing.held_out_batch_seconds * (1 + cohort.folds)
-        return (training + scoring) * self._slowdown(lanes) + SECONDS_A_COHORT
+        return (
+            (training + scoring) * self._slowdown(lanes)
+            + SECONDS_A_COHORT
+            + lanes * self._profile.timing.trial_seconds
+        )
 
     def _slowdown(self, lanes: int) -> float:
         return 1 if lanes == 1 else 1.3 + LANE_SHARE.get(self._profile.device, 0.05) * (lanes - 1)

@@ -1,122 +1,114 @@
-"""Stored probes become findings. A pure function, so any priority can be applied without new probes."""
+"""Stored probes and decisions become findings. A pure function, so any priority can be applied without new probes."""
 
 import math
+from collections.abc import Sequence
+from statistics import fmean
 
-from optadvisor.catalog.cards import YOUR_SETUP
-from optadvisor.forecast.carry import can_restrain, is_restrained
-from optadvisor.forecast.lineup import baseline_settings, line_up, unmeasured_settings
+from optadvisor.forecast.costs import memory_limit
 from optadvisor.guide.tree import consult
-from optadvisor.verdict import candidates
-from optadvisor.verdict.assessment import Assessment
-from optadvisor.verdict.recommendation import recommendation_of
-from optadvisor.verdict.result import Candidate, Confirmation, Cost, Findings, Recommendation
-from optadvisor.verdict.standings import Standing, behavior_of
+from optadvisor.request import Request
+from optadvisor.targets.profile import Profile
+from optadvisor.trials.observation import CohortRecord, Observation
+from optadvisor.verdict.candidates import Entries, shown_score
+from optadvisor.verdict.choice import CHANCE_NEEDED, GAIN_NEEDED
+from optadvisor.verdict.clock import Clock
+from optadvisor.verdict.decisions import Decisions
+from optadvisor.verdict.judgement import Judgement
+from optadvisor.verdict.options import Options
+from optadvisor.verdict.result import Confirmation, Cost, Findings
 
-NOT_RACED = "the budget did not reach it"
 
-
-def findings_of(run: str, found: Assessment, seconds: float) -> Findings:
-    observations, request, profile = found.observations, found.request, found.profile
-    baseline = _baseline(found)
-    field = _field(found, baseline)
-    recommendation = _recommendation(found)
-    steps, leader = sum(seen.outcome.steps for seen in observations), found.ranking.leader
+def findings_of(
+    run: str,
+    request: Request,
+    profile: Profile,
+    records: Sequence[CohortRecord],
+    decisions: Decisions,
+    seconds: float,
+) -> Findings:
+    assert profile.steps
+    observations = [seen for record in records for seen in record.observations]
+    judged, clock = Judgement(observations, request, profile), Clock(records, profile)
+    options, entries = Options(judged, clock), Entries(judged, decisions, clock)
+    best, baseline, leader = options.offered[0], entries.baseline(), judged.leader
+    challenger = (
+        options.option("best", judged.points[leader])
+        if leader and best.is_baseline and judged.has_forecast
+        else None
+    )
+    confirmation = _confirmation(judged)
+    is_likely = leader and judged.has_forecast and judged.contests[leader].chance(GAIN_NEEDED) > 0.5
+    steps, limit = sum(seen.outcome.steps for seen in observations), memory_limit(request, profile)
+    tie = judged.choice.tie
     return Findings(
         run=run,
-        verdict=found.verdict,
-        recommendation=recommendation,
-        steps=found.real_steps,
+        verdict=judged.verdict,
+        recommendation=best.recommendation,
+        steps=profile.steps,
         score_name=profile.score_name,
-        unconfirmed=leader.optimizer if leader and found.verdict == "keep" and not found.duel else None,
-        candidates=field,
+        unconfirmed=leader if is_likely and judged.verdict != "switch" and not confirmation else None,
+        candidates=entries.field(baseline),
+        heats=entries.heats(),
         baseline=baseline,
-        confirmation=_confirmation(found),
+        confirmation=confirmation,
         cost=Cost(
             steps=steps,
-            runs=round(steps / found.real_steps, 3),
+            runs=round(steps / profile.steps, 3),
             seconds=round(seconds, 1),
             trials=sum(seen.trial.steps > 0 for seen in observations),
         ),
         guide=consult(request.answers),
         request=request,
         profile=profile,
+        forecast=best.forecast,
+        options=options.offered,
+        challenger=challenger,
+        tie=tie if tie and judged.has_forecast and tie.among[0] == leader else None,
+        chance_needed=CHANCE_NEEDED,
+        gain_needed=GAIN_NEEDED,
+        merit=judged.merit,
+        overfits=decisions.overfits,
+        unmeasured=judged.unmeasured,
+        doubt=judged.doubt,
+        settled=decisions.settled,
+        longest_probe=max((seen.trial.steps for seen in observations), default=0),
+        baseline_seconds=clock.run_seconds(baseline.optimizer),
+        memory_limit=int(limit) if limit < math.inf else None,
     )
 
 
-def _recommendation(found: Assessment) -> Recommendation:
-    profile = found.profile
-    if found.verdict == "switch" and found.duel:
-        confirmed = found.duel.ours[0]
-        return recommendation_of(
-            candidates.real_settings(confirmed, profile), candidates.probed(confirmed.trial), profile
-        )
-    settings = (
-        baseline_settings(profile) if found.verdict == "keep" else unmeasured_settings(found.request, profile)
-    )
-    return recommendation_of(settings, None, profile)
-
-
-def _baseline(found: Assessment) -> Candidate:
-    settings = baseline_settings(found.profile)
-    if found.baseline is None:
-        return candidates.skipped(settings.optimizer, NOT_RACED, found.profile)
-    return candidates.measured(found.baseline, found.profile, settings, safe_rates=None)
-
-
-def _field(found: Assessment, baseline: Candidate) -> tuple[Candidate, ...]:
-    profile, finalists = found.profile, found.ranking.finalists
-    field = [candidates.measured(standing, profile, finalist=True) for standing in finalists]
-    if found.duel:
-        runs = found.duel.ours
-        facts = {"finalist": True, "probed": candidates.probed(runs[0].trial)}
-        if len(runs) > 1 and all(
-            run.outcome.status == "ok" for run in runs
-        ):  # some classes need several seeds
-            finding = behavior_of(runs, found.observations, profile.noiseless)
-            facts |= {"behavior": finding.behavior, "behavior_evidence": finding.evidence}
-        field[0] = candidates.measured(
-            finalists[0], profile, candidates.real_settings(runs[0], profile), **facts
-        )
-    others = [
-        standing
-        for name, standing in found.standings.items()
-        if name != YOUR_SETUP.id and name not in [finalist.optimizer for finalist in finalists]
+def _confirmation(judged: Judgement) -> Confirmation | None:
+    """Of the settings that were verified last, or else the leader's."""
+    space = judged.forecaster.space
+    verified = [
+        s.settings for s in judged.observations if s.purpose == "verify" and s.settings != space.baseline
     ]
-    for standing in sorted(
-        others, key=lambda s: (s.best.score == math.inf, -s.best.trial.steps, s.best.score)
-    ):
-        field.append(candidates.measured(standing, profile, note=_why_out(standing, found)))
-    if profile.current:
-        field.append(baseline)
-    lineup = line_up(found.request, profile)
-    unraced = {name: NOT_RACED for name in lineup.first if name not in found.standings} | lineup.skipped
-    return (*field, *(candidates.skipped(name, reason, profile) for name, reason in unraced.items()))
-
-
-def _why_out(standing: Standing, found: Assessment) -> str:
-    leader, steps = found.ranking.leader, standing.best.trial.steps
-    only_bracketed = all(seen.trial.steps >= steps for seen in found.observations if seen.trial.steps)
-    overfits = leader and is_restrained(
-        candidates.real_settings(leader.best, found.profile), found.real_steps
-    )
-    if overfits and only_bracketed and not can_restrain(standing.optimizer):
-        return "the run looks set to overfit, and its kind of decay cannot be set against that"
-    return f"it trailed after probes of {steps:,} steps"
-
-
-def _confirmation(found: Assessment) -> Confirmation | None:
-    duel = found.duel
-    if duel is None:
+    pairs = judged.pairs_of(verified[-1]) if verified else judged.leader and judged.pairs(judged.leader)
+    if not pairs:
         return None
-    is_finite = math.isfinite(duel.gain.mean)
+    first, is_finite = pairs.ours[0], math.isfinite(pairs.gain.mean)
     return Confirmation(
-        optimizer=duel.ours[0].optimizer,
-        steps=duel.ours[0].trial.steps,
-        data_fraction=duel.ours[0].trial.data_fraction,
-        scores=[candidates.shown_score(run.score, found.profile) for run in duel.ours],
-        baseline_scores=[candidates.shown_score(run.score, found.profile) for run in duel.theirs],
-        wins=duel.gain.wins,
-        gain=duel.gain.mean if is_finite else None,
-        noise=duel.gain.noise if is_finite else None,
-        passed=found.verdict == "switch",
+        optimizer=first.optimizer,
+        steps=first.trial.steps,
+        data_fraction=first.trial.data_fraction,
+        scores=[shown_score(run.score, judged.profile) for run in pairs.ours],
+        baseline_scores=[shown_score(run.score, judged.profile) for run in pairs.theirs],
+        wins=pairs.gain.wins,
+        gain=pairs.gain.mean if is_finite else None,
+        noise=pairs.gain.noise if is_finite else None,
+        passed=judged.is_proven(first.optimizer) or judged.merit is not None,
+        verified=first.purpose == "verify",
+        settings=first.settings,
+        baseline_settings=pairs.theirs[0].settings,
+        other_scores=_mean_scores(pairs.ours),
+        baseline_other_scores=_mean_scores(pairs.theirs),
     )
+
+
+def _mean_scores(runs: Sequence[Observation]) -> dict[str, float]:
+    scores = [run.outcome.other_scores for run in runs]
+    return {
+        name: fmean(some[name] for some in scores)
+        for name in scores[0]
+        if all(name in some for some in scores)
+    }

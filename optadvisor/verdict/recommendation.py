@@ -5,7 +5,7 @@ from typing import Any, get_args
 from optadvisor.errors import InputError
 from optadvisor.targets.profile import Profile
 from optadvisor.trials import recipe
-from optadvisor.trials.values import Settings
+from optadvisor.trials.values import Settings, Trial
 from optadvisor.verdict.result import Findings, Option, OptionId, Probed, Recommendation
 from optadvisor.wording import listed
 
@@ -13,6 +13,19 @@ AVERAGING_CALLS = (
     "Call optimizer.eval() before you validate or save in mid-run, and optimizer.train() after. "
     "The last step leaves the averaged weights in the model by itself."
 )
+REFRESHING = (
+    " After optimizer.eval(), refresh BatchNorm's statistics on 50 training batches, with no gradient."
+)
+
+
+def probed(trial: Trial) -> Probed:
+    settings = trial.settings
+    return Probed(
+        lr=settings.lr,
+        weight_decay=settings.weight_decay,
+        steps=trial.steps,
+        data_fraction=trial.data_fraction,
+    )
 
 
 def recommendation_of(settings: Settings, probed: Probed | None, profile: Profile) -> Recommendation:
@@ -23,7 +36,7 @@ def recommendation_of(settings: Settings, probed: Probed | None, profile: Profil
     if profile.loop.autocast == "float16":
         requirements["loss_scaling"] = "torch.amp.GradScaler"
     if profile.candidate(settings.optimizer).capabilities.averages_weights:
-        requirements["averaging"] = AVERAGING_CALLS
+        requirements["averaging"] = AVERAGING_CALLS + REFRESHING * profile.batch_norm
     return Recommendation(
         optimizer=settings.optimizer,
         hyperparameters=settings.hyperparameters,

@@ -19,7 +19,6 @@ OptionId = Literal["best", "smallest-change", "fastest"]
 Edge = Literal["lowest", "highest", "only"]  # which of the rates that were tried did best
 Exit = Literal[
     "trailed",  # its forecast fell too far behind for more probes to be worth their cost
-    "unrestrained",  # the run overfits, and its kind of decay cannot be set against that
     "memory",  # it would not fit
     "unsuited",  # to this model or data; the note says how
     "budget",  # the budget did not reach it

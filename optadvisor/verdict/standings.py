@@ -71,18 +71,16 @@ class Standing:
         return behavior_of([self.best], self.everything, self.noiseless)
 
     @cached_property
-    def rates(self) -> list[Point]:
-        """From the longest probes that tried three rates, or else from those that tried the most."""
+    def line(self) -> list[Observation]:
+        """The longest probes that tried three rates, or else those that tried the most."""
         own = [seen for seen in self.everything if seen.optimizer == self.optimizer and seen.trial.steps]
-        lines = {
-            fidelity: rate_points(alike)
-            for fidelity in dict.fromkeys(seen.fidelity for seen in own)
-            if (alike := at(own, fidelity)) and best_of(alike).score < math.inf
-        }
-        chosen = max(
-            lines, default=None, key=lambda f: (min(len(lines[f]), 3), f == self.best.fidelity, f.steps)
-        )
-        return lines[chosen] if chosen else []
+        lines = [at(own, fidelity) for fidelity in dict.fromkeys(seen.fidelity for seen in own)]
+        lines = [line for line in lines if line and best_of(line).score < math.inf]
+        return max(lines, default=[], key=lambda line: (min(len(rate_points(line)), 3), line[0].fidelity))
+
+    @cached_property
+    def rates(self) -> list[Point]:
+        return rate_points(self.line) if self.line else []
 
     @cached_property
     def safe_factors(self) -> tuple[float, float] | None:
@@ -116,19 +114,13 @@ def behavior_of(runs: Sequence[Observation], everything: Sequence[Observation], 
     return classify(curves, peers, high_rate_share=HIGH_RATE_SHARE, noiseless=noiseless)
 
 
-def decisive_fidelity(observations: Sequence[Observation]) -> Fidelity | None:
-    """That of the latest search probes that ended well. Only those choose the leader."""
-    searched = (seen for seen in reversed(observations) if seen.purpose == "search" and seen.score < math.inf)
-    return next((seen.fidelity for seen in searched), None)
-
-
 def standings(observations: Sequence[Observation], noiseless: bool) -> dict[str, Standing]:
-    """Each optimizer's best probe at the last fidelity that the search took it to."""
-    decisive = decisive_fidelity(observations)
-    reached = {seen.optimizer: seen.fidelity for seen in observations if seen.purpose == "search"}
-    if decisive:
-        reached |= {seen.optimizer: decisive for seen in at(observations, decisive)}
-    return {
-        name: Standing(best_of(at(observations, fidelity, name)), observations, noiseless)
-        for name, fidelity in reached.items()
+    """Each optimizer's best among its longest search probes that ended well, on all the data if it can be."""
+    own: dict[str, list[Observation]] = {}
+    for seen in observations:
+        if seen.purpose == "search":
+            own.setdefault(seen.optimizer, []).append(seen)
+    reached = {
+        name: max((seen.score < math.inf, seen.fidelity) for seen in runs)[1] for name, runs in own.items()
     }
+    return {name: Standing(best_of(at(own[name], reached[name])), observations, noiseless) for name in own}

@@ -78,12 +78,13 @@ def test_the_starter_passes_check(cli, inline, tmp_path):
     assert cli("check", tmp_path / "mine.py", "--epochs", "2", "--json").json["steps"] == 626
 
 
-def test_a_slow_model_is_unmeasured_at_once(cli, inline, model_file):
+def test_a_slow_model_gets_a_best_guess_and_what_more_time_would_buy(cli, inline, model_file):
     slow = model_file(
         "import time\nSTEPS = 10_000\n_loss = compute_loss\ndef compute_loss(m, b): time.sleep(0.2); return _loss(m, b)"
     )
-    result = cli("recommend", slow, "--json").json
-    assert (result["verdict"], result["cost"]["steps"]) == ("unmeasured", 0)
+    result = cli("recommend", slow, "--budget", "1s", "--json").json
+    assert (result["verdict"], len(result["outlook"])) == ("unmeasured", 3)
+    assert result["recommendation"]["hyperparameters"]["lr"] != 1e-3
 
 
 @pytest.mark.parametrize("probe", ["cifar10", "cifar10-small"])

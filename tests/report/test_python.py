@@ -17,7 +17,7 @@ from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoi
 
 from optadvisor import optim
 from optadvisor.catalog.cards import all_cards
-from optadvisor.forecast.lineup import baseline_settings, starting_settings
+from optadvisor.forecast.lineup import baseline_settings, usual_settings
 from optadvisor.optim.groups import groups_by_name
 from optadvisor.report.advice import advise
 from optadvisor.report.embedding import embedded
@@ -36,7 +36,7 @@ GROUPS = "def param_groups(model): return [{'params': model[0].parameters(), 'lr
 class Export:
     def __init__(self, loaded, optimizer, **changes):
         self.loaded, request = loaded, Request(source=loaded.source)
-        self.settings = starting_settings(optimizer, request, loaded.profile).changed(**changes)
+        self.settings = usual_settings(loaded.profile.candidate(optimizer)).changed(**changes)
         self.advice = advise("a-run", request, loaded.profile, [], [])
         self.text = python_module(self.advice, recommendation_of(self.settings, None, loaded.profile))
         self.module = {}

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks.yardstick.replay import replay
+from benchmarks.yardstick.replay import DECAYING, replay
 from optadvisor.guide.answers import Answers
 from optadvisor.request import Budget, Request
-from optadvisor.targets.profile import Fingerprint, Group, Loop, Profile, Timing, Work
+from optadvisor.targets.profile import CurrentSetup, Fingerprint, Group, Loop, Profile, Timing, Work
 from optadvisor.targets.source import Source
-from optadvisor.trials.values import Outcome
+from optadvisor.trials.values import Outcome, Settings
 
 PROFILE = Profile(
     steps=3200,
@@ -41,45 +41,86 @@ PROFILE = Profile(
 )
 
 
+UNTRAINED = 3.0
+
+
 @dataclass(frozen=True)
 class Nature:
-    score: float = 1.0  # at its best rate
-    best_lr: float = 0.02  # in the real run
-    sharpness: float = 0.1  # what a rate ten times off costs
-    gain: float = 0.0  # what the score gains from a run e times as long
+    """Progress comes with the distance travelled, and the noise of the last steps grows with the rate.
+
+    No law of the product's is built in: the best rate, and how it moves with the length, follow from those two.
+    """
+
+    score: float = 1.0  # that it would near in an endless run
+    rate: float = 0.02  # near the best for the real run
+    noisiness: float = 1.0  # the power of the rate that the noise grows with
+    sharpness: float = 0.02  # what each of the two costs at that rate
     pace: float = 12  # of the training loss's fall
     swing: float = 0.0
     diverges_from: float = math.inf
     overfits: float = 0.0  # what a run of all the epochs loses at a weak decay
+    noise: float = 0.001
+
+    def expected(self, settings, steps=PROFILE.steps, data=1.0):
+        rate, share = settings.lr / self.rate, steps / PROFILE.steps
+        excess = self.sharpness * ((rate * share) ** -0.7 + rate**self.noisiness)
+        forgetting = settings.lr * settings.weight_decay * data * PROFILE.steps
+        excess += self.overfits * min(rate, 1) * (share / data) ** 2 / (1 + forgetting) + 0.0005 * forgetting
+        return self.score + (UNTRAINED - self.score) * math.tanh(excess / (UNTRAINED - self.score or 1))
+
+    def best(self):
+        weak = (
+            Settings(optimizer="adamw", hyperparameters={"lr": self.rate * 1.2**at}) for at in range(-20, 20)
+        )
+        return min(map(self.expected, weak))
 
 
 def outcome(nature, trial):
     if not trial.steps:
-        return Outcome(status="ok", steps=0, score=3.0)
-    settings = trial.settings
-    if settings.lr >= nature.diverges_from:
-        return Outcome(status="diverged", steps=2, losses=[3.0, math.nan])
-    share = trial.steps / PROFILE.steps
-    score = nature.score + nature.sharpness * math.log10(settings.lr * share**0.4 / nature.best_lr) ** 2
-    score -= nature.gain * math.log(share)
-    score += (
-        nature.overfits
-        * (share / trial.data_fraction) ** 2
-        / (1 + settings.lr * settings.weight_decay * trial.steps)
-    )
+        return Outcome(status="ok", steps=0, score=UNTRAINED)
+    if trial.settings.lr >= nature.diverges_from:
+        return Outcome(status="diverged", steps=2, losses=[UNTRAINED, math.nan])
+    random = np.random.default_rng(trial.seed)
+    score = nature.expected(trial.settings, trial.steps, trial.data_fraction) + random.normal(0, nature.noise)
     time = np.linspace(0, 1, trial.steps)
     losses = 1 + 2 * np.exp(-nature.pace * time) + nature.swing * np.sin(np.arange(trial.steps) / 2)
-    losses += np.random.default_rng(trial.seed).normal(0, 0.01, trial.steps)
+    losses += random.normal(0, 0.01, trial.steps)
     return Outcome(status="ok", steps=trial.steps, losses=losses.tolist(), score=score, held_out_loss=score)
 
 
-def race(natures, runs=3, profile=PROFILE, answers=None, others=Nature(score=1.5), **options):
-    request = Request(
-        source=Source(target="model.py"),
-        budget=Budget(runs=runs),
-        answers=Answers(**answers or {}),
-        **options,
+def changed(**facts):
+    return PROFILE.model_copy(update=facts)
+
+
+def with_current(lr, like="adamw", **facts):
+    """For a user with a decaying schedule."""
+    own = CurrentSetup(
+        name="AdamW",
+        lr=lr,
+        weight_decay=0,
+        scheduler="LambdaLR",
+        state_size=2,
+        function="",
+        like=like,
+        curve=DECAYING,
     )
-    return replay(
-        lambda trial: outcome(natures.get(trial.settings.optimizer, others), trial), profile, request
-    )[0]
+    return changed(current=own, **facts)
+
+
+def request_for(runs=3, answers=None, **options):
+    budget = runs if isinstance(runs, Budget) else Budget(runs=runs)
+    return Request(
+        source=Source(target="model.py"), budget=budget, answers=Answers(**answers or {}), **options
+    )
+
+
+def world(natures, others=Nature(score=1.5)):
+    return lambda trial: outcome(natures.get(trial.settings.optimizer, others), trial)
+
+
+def race(natures, runs=3, profile=PROFILE, answers=None, others=Nature(score=1.5), **options):
+    return replay(world(natures, others), profile, request_for(runs, answers, **options))[0]
+
+
+def entry(advice, optimizer):
+    return next(candidate for candidate in advice.candidates if candidate.optimizer == optimizer)

@@ -2,209 +2,219 @@ import math
 
 import pytest
 
-from benchmarks.yardstick.replay import replay
-from optadvisor.forecast.lineup import starting_settings
-from optadvisor.request import Budget, Request
-from optadvisor.targets.profile import CurrentSetup
-from optadvisor.targets.source import Source
-from tests.search.simulated import PROFILE, Nature, outcome, race
+from benchmarks.yardstick.replay import MemoryJournal, replay
+from benchmarks.yardstick.replay import race as journal_of
+from optadvisor.catalog.cards import card
+from optadvisor.errors import Stopped
+from optadvisor.request import Budget
+from optadvisor.search.conclusion import conclude
+from optadvisor.search.journal import Lap
+from optadvisor.search.outlook import outlook
+from optadvisor.trials.values import Outcome
+from tests.search.simulated import (
+    PROFILE,
+    Nature,
+    changed,
+    entry,
+    outcome,
+    race,
+    request_for,
+    with_current,
+    world,
+)
 
 
-def changed(**facts):
-    return PROFILE.model_copy(update=facts)
+def probes(journal):
+    return [seen.trial for record in journal.records() for seen in record.observations if seen.trial.steps]
 
 
-def with_current(lr):
-    return changed(
-        current=CurrentSetup(name="SGD", lr=lr, weight_decay=0, scheduler=None, state_size=0, function="")
-    )
-
-
-def entry(advice, optimizer):
-    return next(candidate for candidate in advice.candidates if candidate.optimizer == optimizer)
-
-
-@pytest.mark.parametrize("runs", [0.3, 1, 3, 5, 10, 30])
-@pytest.mark.parametrize("steps", [300, 3200])
-def test_the_budget_is_kept_and_mostly_used(runs, steps):
+@pytest.mark.parametrize(
+    ("runs", "steps"), [(0.02, 3200), (0.3, 300), (1, 3200), (30, 300), (3, 5), (1e-3, 10**6)]
+)
+def test_any_budget_is_kept_and_gets_an_answer(runs, steps):
     advice = race({"muon": Nature()}, runs, changed(steps=steps))
-    assert advice.cost.steps <= runs * steps
-    if runs * steps >= 240:
-        assert advice.recommendation.optimizer == "muon"
-        assert advice.cost.steps > 0.7 * runs * steps
+    assert 0 < advice.cost.steps <= runs * steps
+    assert advice.recommendation.lr != 1e-3
 
 
-@pytest.mark.parametrize("best_lr", [2e-5, 1e-3, 0.02, 0.5])
-def test_each_optimizer_is_judged_at_its_own_best_rate(best_lr):
-    advice = race({"muon": Nature(score=1.0, best_lr=best_lr, sharpness=0.5), "adamw": Nature(score=1.1)})
-    assert advice.recommendation.optimizer == "muon"
-    assert advice.recommendation.lr == pytest.approx(best_lr, rel=0.3)
+@pytest.mark.parametrize(("rate", "noisiness"), [(2e-5, 1), (1e-3, 0.5), (0.02, 2), (5, 1)])
+def test_the_best_rate_is_found_wherever_it_lies(rate, noisiness):
+    nature = Nature(rate=rate, noisiness=noisiness, sharpness=0.1, diverges_from=100 * rate)
+    chosen = race({}, others=nature, optimizers=("adamw", "muon")).recommendation
+    assert nature.expected(chosen) < 1.06 * nature.best()
 
 
-def test_four_or_more_optimizers_race_at_3x_and_all_four_measures_are_reported():
-    advice = race({"muon": Nature()})
-    raced = [candidate for candidate in advice.candidates if candidate.status == "ok"]
-    assert len(raced) >= 4
-    assert all(None not in (c.score, c.auc, c.behavior, c.robustness, c.step_cost) for c in raced)
+def test_the_users_own_optimizer_is_tried_at_other_rates_first():
+    _, journal = replay(world({}), with_current(0.003), request_for(0.3))
+    first = journal.laps[0].rounds[0].trials
+    assert len({trial.settings.lr for trial in first[:2] if trial.settings.is_baseline}) == 2
 
 
-def test_divergence_is_recorded_and_the_race_goes_on():
-    advice = race({"muon": Nature(diverges_from=0), "soap": Nature(best_lr=1e-4, diverges_from=1e-3)})
-    assert (entry(advice, "muon").status, entry(advice, "muon").behavior) == ("diverged", "diverged")
-    assert advice.recommendation.optimizer == "soap"
+def test_divergence_is_recorded_and_nothing_that_high_is_recommended():
+    advice = race({"muon": Nature(diverges_from=0), "adamw": Nature(rate=0.1, diverges_from=0.02)})
+    assert (entry(advice, "muon").status, entry(advice, "muon").left) == ("diverged", "diverged")
+    assert advice.recommendation.optimizer == "adamw" and advice.recommendation.lr < 0.03
 
 
-def test_a_run_that_overfits_gets_a_strong_decay_and_both_values_are_given():
-    advice = race({}, profile=changed(steps_per_epoch=100), others=Nature(overfits=1.0))
-    chosen = advice.recommendation
-    assert chosen.lr * chosen.weight_decay * 3200 == pytest.approx(0.6 * 32, rel=0.1)
-    assert chosen.probed.lr > chosen.lr
-    assert "overfit" in entry(advice, "schedule-free-adamw").note
-    assert race({}, profile=changed(steps_per_epoch=100), others=Nature()).recommendation.weight_decay == 0.01
+def test_a_run_that_overfits_gets_a_strong_decay_and_one_pass_never_overfits():
+    nature = Nature(overfits=1.0)
+    advice = race({}, profile=changed(steps_per_epoch=100), others=nature)
+    assert nature.expected(advice.recommendation) < 1.15
+    assert advice.recommendation.weight_decay > 0.1
+    assert race({}, profile=changed(steps_per_epoch=4000), others=nature).overfits is False
 
 
-def test_fine_tuning_starts_low_and_never_decays_hard():
-    advice = race({}, 0.3, changed(steps_per_epoch=100), {"fine_tuning": True}, Nature(sharpness=0))
-    assert all(
-        c.settings.lr < 2e-3 and c.settings.weight_decay <= 0.01 for c in advice.candidates if c.settings
-    )
+def test_pretrained_weights_start_lower_and_never_decay_hard():
+    def guess(**facts):
+        return race({}, 1e-6, changed(parameters=10**8, steps_per_epoch=100, **facts)).recommendation
+
+    assert guess(pretrained=0.9).lr < min(2e-4, guess().lr / 5)
+    assert guess(pretrained=0.9).weight_decay <= 0.01
 
 
-@pytest.mark.parametrize("runs", [1, 3, 10])
-def test_a_well_tuned_baseline_is_kept(runs):
-    advice = race({}, runs, with_current(0.02), others=Nature(sharpness=1))
-    assert (advice.verdict, advice.recommendation.optimizer) == ("keep", "current")
-    assert None not in (entry(advice, "current").auc, entry(advice, "current").robustness)
+def test_the_search_stops_early_where_nothing_more_can_be_learned():
+    advice = race({}, 100, optimizers=("adamw",), others=Nature(sharpness=0.002, noise=0))
+    assert advice.settled and advice.cost.runs < 70
 
 
-def test_a_gain_too_small_to_matter_is_no_switch():
-    assert (
-        race({"current": Nature(score=1.003)}, profile=with_current(0.02), others=Nature()).verdict == "keep"
-    )
-    assert (
-        race({"current": Nature(score=1.02)}, profile=with_current(0.02), others=Nature()).verdict == "switch"
-    )
-
-
-def test_the_winner_is_confirmed_on_seeds_that_did_not_choose_it():
-    advice = race({"muon": Nature()})
-    assert (advice.confirmation.wins, len(advice.confirmation.scores)) == (2, 2)
-    assert "2 of 2 fresh seeds" in advice.confidence
-
-
-def test_too_small_a_budget_is_unmeasured_and_says_what_would_do():
-    advice = race({}, 0.05, answers={"regime": "large-batch"})
-    assert (advice.verdict, advice.recommendation.optimizer, advice.cost.steps) == ("unmeasured", "lamb", 0)
-    assert race({"muon": Nature()}, 0.2).verdict == "switch"
-    assert race({}, 0.05, with_current(0.1)).recommendation.optimizer == "current"
-    assert race({}, 0.05, answers={"fine_tuning": True}).recommendation.lr <= 1e-4
-
-
-def test_nothing_learned_is_unmeasured():
-    advice = race({}, others=Nature(score=3.0, pace=0))
-    assert advice.verdict == "unmeasured"
+def test_who_left_is_stored_when_it_is_decided():
+    request = request_for(3)
+    advice, journal = replay(world({"adamw": Nature()}, Nature(score=2)), PROFILE, request)
+    dropped = journal.laps[0].decisions.dropped
+    assert dropped and all(entry(advice, name).left == "trailed" for name in dropped)
+    for done in journal.laps[0].rounds:
+        assert not {trial.settings.optimizer for trial in done.trials} & set(done.dropped)
 
 
 def test_unsuited_optimizers_are_skipped_with_their_reasons():
-    advice = race({}, profile=changed(batch_norm=True), answers={"tuning": "none"})
+    advice = race({}, 0.3, changed(batch_norm=True), answers={"tuning": "none"})
     assert "full batches" in entry(advice, "rprop").note
     assert "BatchNorm" in entry(advice, "schedule-free-adamw").note
-    asked = race({}, profile=changed(batch_norm=True), optimizers=("schedule-free-adamw", "rprop"))
+    asked = race({}, 0.3, changed(batch_norm=True), optimizers=("schedule-free-adamw", "rprop"))
     assert [candidate.status for candidate in asked.candidates] == ["ok", "ok"]
 
 
-def test_last_points_races_the_handover_and_it_can_win():
-    advice = race({"adamw-nag": Nature()}, answers={"last_points": True})
-    assert advice.recommendation.optimizer == "adamw-nag"
-    assert "switch_step at 75%" in advice.headline
+NAMED = (
+    "adam",
+    "yogi",
+    "radam",
+    "lion",
+    "madgrad",
+    "pid",
+    "qhadam",
+    "lars",
+    "adamod",
+    "prodigy",
+    "sgd",
+    "swats",
+)
 
 
-def test_every_optimizer_that_is_asked_for_is_raced():
-    names = (
-        "adam",
-        "yogi",
-        "radam",
-        "lion",
-        "madgrad",
-        "pid",
-        "qhadam",
-        "lars",
-        "adamod",
-        "prodigy",
-        "sgd",
-        "swats",
-    )
-    advice = race({}, optimizers=names)
-    assert {candidate.optimizer for candidate in advice.candidates if candidate.status == "ok"} == set(names)
+@pytest.mark.parametrize("budget", [Budget(runs=3), Budget(seconds=30)])
+def test_every_optimizer_that_is_asked_for_is_raced_and_the_last_can_win(budget):
+    advice = race({"swats": Nature(rate=0.005)}, budget, optimizers=NAMED)
+    assert {candidate.optimizer for candidate in advice.candidates if candidate.status == "ok"} == set(NAMED)
+    assert advice.recommendation.optimizer == "swats"
+
+
+@pytest.mark.parametrize("slowdown", [0.2, 1, 4])
+def test_a_time_budget_is_kept_and_drops_nobody_however_wrong_the_first_timing(slowdown, monkeypatch):
+    now, natures = [0.0], world({"lamb": Nature(rate=0.02)})
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+
+    def timed(trial):
+        now[0] += (seconds := 0.0015 * slowdown * trial.steps)
+        return natures(trial).model_copy(update={"seconds": seconds})
+
+    names = ("adamw", "muon", "nadam", "nag", "lamb")
+    advice, _ = replay(timed, changed(lanes=0), request_for(Budget(seconds=20), optimizers=names))
+    assert 10 < now[0] <= 20
+    assert advice.recommendation.optimizer == "lamb"
+
+
+def test_the_users_own_candidate_is_raced_unasked_at_whatever_rate_suits_it():
+    own = card("adamw").model_copy(update={"id": "mine", "origin": "user", "family": "yours"})
+    nature = Nature(rate=2e-4, sharpness=0.1)
+    chosen = race({"mine": nature}, profile=changed(own_candidates=(own,))).recommendation
+    assert chosen.optimizer == "mine" and nature.expected(chosen) < 1.1 * nature.best()
 
 
 def test_probes_too_short_to_learn_in_do_not_drive_the_rate_to_zero():
     def slow_starter(trial):
         learned = outcome(Nature(), trial)
-        return (
-            learned
-            if trial.steps > 100
-            else learned.model_copy(update={"score": 3 + trial.settings.lr * bool(trial.steps)})
-        )
+        stuck = {"score": 3 + trial.settings.lr * bool(trial.steps)}
+        return learned if trial.steps > 100 else learned.model_copy(update=stuck)
 
-    advice, journal = replay(
-        slow_starter, PROFILE, Request(source=Source(target="model.py"), budget=Budget(runs=3))
-    )
-    assert min(seen.settings.lr for record in journal.records() for seen in record.observations) >= 1e-3
-    assert advice.recommendation.lr == pytest.approx(0.02, rel=0.3)
+    assert 3e-3 < replay(slow_starter, PROFILE, request_for(3))[0].recommendation.lr < 0.1
 
 
-@pytest.mark.parametrize(("runs", "verdict"), [(3, "keep"), (15, "switch")])
-def test_a_small_early_lead_unseats_the_users_set_up_only_at_full_length(runs, verdict):
-    advice = race(
-        {"current": Nature(score=1.02, gain=0.1)}, runs, with_current(0.02), others=Nature(gain=0.1)
-    )
-    assert advice.verdict == verdict
+@pytest.mark.parametrize("stop_at", [1, 12, 25])
+def test_a_race_stopped_anywhere_resumes_to_the_same_probes(stop_at):
+    request, natures, count = request_for(3), world({"muon": Nature()}), iter(range(10**6))
+    profile, journal = changed(lanes=0), MemoryJournal(request.budget)
+
+    def interrupted(trial):
+        if next(count) == stop_at:
+            raise Stopped("Stopped on request.")
+        return natures(trial)
+
+    with pytest.raises(Stopped):
+        journal_of(interrupted, profile, request, journal)
+    journal_of(interrupted, profile, request, journal)
+    assert probes(journal) == probes(journal_of(natures, profile, request))
 
 
-def test_a_large_early_lead_unseats_it_at_once():
-    advice = race({"current": Nature(score=1.2, gain=0.1)}, 3, with_current(0.02), others=Nature(gain=0.1))
-    assert advice.verdict == "switch"
+def test_probes_stored_without_their_rounds_are_evidence_and_are_not_repeated():
+    request, natures = request_for(3), world({"muon": Nature()})
+    old = journal_of(natures, PROFILE, request)
+    journal = MemoryJournal(request.budget)
+    for record in (record for record in old.records() if record.round < 2):
+        journal.add(record)
+    before = probes(journal)
+    after = probes(journal_of(natures, PROFILE, request, journal))
+    assert len(after) > len(before) and all(after.count(trial) == 1 for trial in before)
+    assert sum(trial.steps for trial in after) <= 3 * PROFILE.steps
 
 
-def test_a_misleading_bracket_does_not_handicap_the_users_set_up():
+def verified(natures, profile, runs):
+    request = request_for(runs)
+    advice, journal = replay(natures, profile, request)
+    tried = (advice.challenger or advice.options[0]).recommendation
+    settings = {name: getattr(tried, name) for name in ("optimizer", "hyperparameters", "schedule")}
+    journal.laps += (Lap(budget=None, priority="balanced", verify=settings),)
+    journal_of(natures, profile, request, journal)
+    return advice, tried, conclude("run", request, profile, journal.records(), journal.laps)
+
+
+def test_verifying_proves_a_small_lead_with_the_very_same_settings():
+    before, tried, after = verified(world({"current": Nature(score=1.03)}, Nature()), with_current(0.02), 0.3)
+    assert (before.verdict != "switch", after.verdict) == (True, "switch")
+    assert after.recommendation.hyperparameters == tried.hyperparameters and after.confirmation.verified
+    assert after.forecast.low <= Nature().expected(tried) <= after.forecast.high
+
+
+def test_verifying_overturns_a_lead_that_the_full_run_loses():
+    def late_failure(trial):
+        fails = trial.steps == PROFILE.steps and not trial.settings.is_baseline
+        return outcome(Nature(score=2 if fails else 1.5 if trial.settings.is_baseline else 1), trial)
+
+    before, _, after = verified(late_failure, with_current(0.02), 1)
+    assert (before.verdict, after.verdict) == ("switch", "keep")
+
+
+def test_larger_budgets_are_said_to_take_longer_and_be_surer():
+    ahead = outlook(request_for(0.1), PROFILE, 1)
+    prospects = [ahead.asked, *ahead.larger]
+    assert [some.runs for some in prospects] == [0.1, 0.3, 1, 3]
+    for name in ("seconds", "gains_found"):
+        assert (values := [getattr(some, name) for some in prospects]) == sorted(values)
+    assert ahead.larger[-1].margin < ahead.asked.margin < math.inf
+
+
+def test_a_baseline_that_only_fails_is_not_beaten():
     def outcome_of(trial):
-        is_misled = trial.settings.optimizer == "current" and trial.steps < 100
-        return outcome(Nature(sharpness=1, best_lr=0.004 if is_misled else 0.02), trial)
+        failed = Outcome(status="failed", steps=0, reason="out of memory", out_of_memory=True)
+        return failed if trial.settings.is_baseline and trial.steps else outcome(Nature(), trial)
 
-    request = Request(source=Source(target="model.py"), budget=Budget(runs=3))
-    advice, _ = replay(outcome_of, with_current(0.02), request)
-    assert advice.confirmation.baseline_scores == pytest.approx(advice.confirmation.scores, abs=0.005)
-
-
-def test_fine_tuning_does_not_lower_a_backbones_rate_twice():
-    def start(lr_scale):
-        groups = (PROFILE.groups[0].model_copy(update={"lr_scale": lr_scale}), PROFILE.groups[1])
-        request = Request(source=Source(target="model.py"), answers={"fine_tuning": True})
-        return starting_settings("adamw", request, changed(groups=groups)).lr * lr_scale
-
-    assert start(0.1) == pytest.approx(start(1))
-
-
-@pytest.mark.parametrize("runs", [3, 10])
-def test_where_no_decay_cures_overfitting_a_low_rate_is_found(runs):
-    def outcome_of(trial):
-        """Best after a fixed distance on the whole data, as under noisy labels. A strong decay only harms."""
-        settings = trial.settings
-        distance = settings.lr * trial.steps / trial.data_fraction**0.55
-        score = 1 + 0.5 * abs(math.log10(distance or 1)) + 0.3 * (settings.weight_decay > 0.2)
-        return outcome(Nature(), trial).model_copy(update={"score": score if trial.steps else 3})
-
-    request = Request(source=Source(target="model.py"), budget=Budget(runs=runs))
-    chosen = replay(outcome_of, changed(steps_per_epoch=40), request)[0].recommendation
-    assert chosen.lr == pytest.approx(1 / 3200, rel=0.5) and chosen.weight_decay < 0.1
-
-
-def test_a_run_on_so_little_data_that_its_probes_overfit_gets_a_strong_decay():
-    def outcome_of(trial):
-        """Past eight epochs a weak decay loses as much in a probe as in its scale model."""
-        nature = Nature(score=1 + 0.3 * (trial.steps > 160 and trial.settings.weight_decay < 0.05))
-        return outcome(nature, trial)
-
-    request = Request(source=Source(target="model.py"), budget=Budget(runs=3))
-    assert replay(outcome_of, changed(steps_per_epoch=20), request)[0].recommendation.weight_decay > 0.1
+    advice, _ = replay(outcome_of, with_current(0.02), request_for(1))
+    assert (advice.verdict, advice.recommendation.optimizer) == ("unmeasured", "current")

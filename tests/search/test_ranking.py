@@ -1,65 +1,105 @@
-"""Each kind of evidence can change the winner, and the explanation says when it did."""
+"""Among near-equals, each kind of evidence can change the winner, and the result says when it did."""
 
 import pytest
 
-from optadvisor.targets.profile import CurrentSetup, Work
-from tests.search.simulated import PROFILE, Nature, race
+from optadvisor.forecast.lineup import usual_settings
+from optadvisor.targets.profile import Work
+from optadvisor.trials.observation import CohortRecord
+from optadvisor.trials.values import Cohort, Trial
+from optadvisor.verdict.decisions import Decisions
+from optadvisor.verdict.findings import findings_of
+from tests.search.simulated import PROFILE, Nature, changed, outcome, request_for, with_current
 
-PAIR = ("adamw", "muon")
-AHEAD = Nature(score=1.0)
-
-
-def winner(advice):
-    return advice.recommendation.optimizer
-
-
-def test_with_all_else_equal_the_better_score_wins():
-    assert winner(race({"muon": AHEAD, "adamw": Nature(score=1.002)}, optimizers=PAIR)) == "muon"
+RATES = (0.0025, 0.005, 0.01, 0.02, 0.04, 0.08)
+BEHIND = Nature(score=1.001)
 
 
-@pytest.mark.parametrize(
-    ("ahead", "named"),
-    [
-        (Nature(pace=6), "lower AUC"),
-        (Nature(swing=0.3), "steadier behaviour"),
-        (Nature(sharpness=3), "robustness"),
-    ],
-)
-def test_evidence_overturns_a_near_tie(ahead, named):
-    advice = race({"muon": ahead, "adamw": Nature(score=1.0002, sharpness=0.1)}, optimizers=PAIR)
-    assert winner(advice) == "adamw"
-
-
-def test_step_cost_overturns_a_near_tie():
-    costly = PROFILE.model_copy(update={"work": Work(model=1e7, matrices=2e6)})
-    advice = race({"muon": AHEAD, "adamw": Nature(score=1.001)}, profile=costly, optimizers=PAIR)
-    assert winner(advice) == "adamw"
-
-
-def test_nothing_overturns_a_clear_lead():
-    assert (
-        winner(race({"muon": Nature(pace=6, swing=0.3), "adamw": Nature(score=1.05)}, optimizers=PAIR))
-        == "muon"
+def judged(natures, profile=PROFILE, **options):
+    """After whole runs of each at every rate, so that the forecast is as good as the truth."""
+    records = []
+    for name, nature in natures.items():
+        usual = usual_settings(profile.candidate(name))
+        if usual.is_baseline:
+            usual = usual.changed(weight_decay=0).model_copy(
+                update={"schedule": {"shape": "own", "warmup": 0}}
+            )
+            usual = type(usual).model_validate(dict(usual))
+        trials = [
+            Trial(settings=usual.changed(lr=lr), steps=PROFILE.steps, seed=seed)
+            for lr in RATES
+            for seed in (0, 1)
+        ]
+        records.append(
+            CohortRecord(
+                lap=0,
+                round=0,
+                index=len(records),
+                cohort=Cohort(trials=trials, lanes=True, held_out_batches=1),
+                purposes=["search"] * len(trials),
+                outcomes=[outcome(nature, trial) for trial in trials],
+            )
+        )
+    named = tuple(name for name in natures if name != "current")
+    request = request_for(30, optimizers=named, **options)
+    return findings_of(
+        "run", request, profile.model_copy(update={"held_out": "upcoming"}), records, Decisions(), 0
     )
 
 
+def winner(findings):
+    return findings.candidates[0].optimizer
+
+
+@pytest.mark.parametrize(
+    ("ahead", "criterion"),
+    [
+        (Nature(pace=6), "auc"),
+        (Nature(swing=0.3), "behavior"),
+        (Nature(score=0.92, sharpness=0.06), "robustness"),
+    ],
+)
+def test_evidence_overturns_a_near_tie(ahead, criterion):
+    behind = Nature(score=1.0035 + ahead.best() - Nature().best())
+    findings = judged({"nadam": ahead, "adam": behind})
+    assert (winner(findings), findings.tie.best_forecast, findings.tie.decided_by) == (
+        "adam",
+        "nadam",
+        criterion,
+    )
+
+
+def test_step_cost_overturns_a_near_tie():
+    findings = judged({"muon": Nature(), "adamw": BEHIND}, changed(work=Work(model=1e7, matrices=2e6)))
+    assert (winner(findings), findings.tie.decided_by) == ("adamw", "cost")
+
+
+def test_nothing_overturns_a_clear_lead():
+    findings = judged({"muon": Nature(pace=6, swing=0.3), "adamw": Nature(score=1.05)})
+    assert (winner(findings), findings.tie) == ("muon", None)
+
+
 def test_a_guide_answer_changes_the_winner():
-    natures = {"muon": Nature(pace=16, swing=0.1), "adamw": Nature(score=1.003, pace=11)}
-    assert winner(race(natures, optimizers=PAIR)) == "muon"
-    assert winner(race(natures, optimizers=PAIR, answers={"unstable": True})) == "adamw"
+    natures = {"nadam": Nature(pace=20, swing=0.1), "adam": Nature(score=1.003, pace=11)}
+    assert winner(judged(natures)) == "nadam"
+    assert winner(judged(natures, answers={"unstable": True})) == "adam"
 
 
 def test_speed_widens_the_band():
-    natures = {"muon": Nature(pace=6), "adamw": Nature(score=1.012)}
-    assert winner(race(natures, optimizers=PAIR)) == "muon"
-    assert winner(race(natures, optimizers=PAIR, priority="speed")) == "adamw"
+    natures = {"nadam": Nature(pace=6), "adam": Nature(score=1.012)}
+    assert winner(judged(natures)) == "nadam"
+    assert winner(judged(natures, priority="speed")) == "adam"
+
+
+def test_a_tie_goes_to_the_users_own_optimizer():
+    findings = judged({"current": Nature(score=1.002, pace=6), "adam": Nature()}, with_current(0.0025))
+    assert (findings.verdict, findings.recommendation.optimizer) == ("switch", "current")
+    assert findings.tie.decided_by == "own-optimizer"
 
 
 @pytest.mark.parametrize(
     ("priority", "theirs"), [("speed", Nature(pace=5)), ("stability", Nature(swing=0.3))]
 )
 def test_at_equal_quality_a_priority_can_earn_a_switch(priority, theirs):
-    current = CurrentSetup(name="SGD", lr=0.02, weight_decay=0, scheduler=None, state_size=0, function="")
-    setting = {"profile": PROFILE.model_copy(update={"current": current}), "others": Nature()}
-    assert race({"current": theirs}, **setting).verdict == "keep"
-    assert race({"current": theirs}, **setting, priority=priority).verdict == "switch"
+    natures = {"current": theirs, "adam": Nature()}
+    assert judged(natures, with_current(0.02)).verdict == "keep"
+    assert judged(natures, with_current(0.02), priority=priority).verdict == "switch"

@@ -13,7 +13,7 @@ from optadvisor.session.events import TrialEnded
 from optadvisor.session.runner import Session, rank
 from optadvisor.store.runs import list_runs, open_run
 from optadvisor.targets.source import find_source
-from optadvisor.verdict.ranking import EMPHASES, Emphasis
+from optadvisor.verdict.choice import Choice
 
 pytestmark = pytest.mark.usefixtures("inline")
 
@@ -114,10 +114,8 @@ def test_a_damaged_or_newer_run_does_not_hide_the_others(cli, model_file, tmp_pa
 def test_another_priority_ranks_again_and_its_leader_can_be_confirmed(model_file, monkeypatch):
     first = started(model_file())
     run = open_run(first.run)
-    monkeypatch.setattr("optadvisor.verdict.ranking.ENOUGH_TO_MATTER", 10)  # so that all tie
-    monkeypatch.setitem(
-        EMPHASES, "speed", Emphasis(1, -1, dict.fromkeys(EMPHASES["speed"].weights, 0))
-    )  # the last leads
+    monkeypatch.setattr(Choice, "ranked", property(lambda choice: choice.eligible[1:]))  # the second leads
+    monkeypatch.setattr("optadvisor.verdict.judgement.CHANCE_NEEDED", 2)  # and is not proven
     again = rank(run, "speed")
     assert again.unconfirmed not in (None, first.recommendation.optimizer)
     assert again.cost == first.cost

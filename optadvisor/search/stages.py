@@ -1,0 +1,121 @@
+"""How a budget is laid out: a few rounds, each of fewer and longer probes than the last."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+
+from optadvisor.forecast.lineup import DEFAULT_BASELINE
+from optadvisor.search.prober import TIME_MARGIN, Purse
+from optadvisor.trials.values import Trial
+
+FEWEST_STEPS = 8  # of a probe; fewer have no room for a warm-up and a decay
+MORE_PROBES = 0.35  # their number grows with this power of the budget, and their length with the rest
+
+
+@dataclass(frozen=True)
+class Stage:
+    title: str
+    share: float  # of the budget
+    probes: float  # at a budget of one real run
+
+
+# `python -m benchmarks.yardstick.replay --ablate` compares this table with others.
+STAGES = (
+    Stage("Finding each optimizer's rate", 0.12, 6),
+    Stage("Comparing the optimizers", 0.28, 4),
+    Stage("Racing the best for longer", 0.4, 2),
+    Stage("Confirming the leader on fresh seeds", 0.2, 2),
+)
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What one round may spend."""
+
+    stage: int
+    probes: int
+    steps: int  # of each
+    share: float  # of what is left
+
+    @property
+    def confirms(self) -> bool:
+        return self.stage == len(STAGES) - 1
+
+
+def _stand_ins(count: int, steps: int, seeds: int = 1) -> list[Trial]:
+    """Trials that cost what real ones will. Muon's steps are of middling cost."""
+    settings = DEFAULT_BASELINE.model_copy(update={"optimizer": "muon"})
+    return [Trial(settings=settings, steps=steps, seed=-1 - at % seeds) for at in range(count)]
+
+
+def seconds_for(runs: float, purse: Purse) -> float:
+    """Wall time for a race of this many real runs' steps."""
+    real = purse.profile.steps
+    assert real
+    rounds = []
+    for at, stage in enumerate(STAGES):
+        count = _count(at, runs)
+        steps = math.ceil(stage.share * runs * real / count)
+        rounds.append(_stand_ins(count, steps, count // 2 if at == len(STAGES) - 1 else 1))
+    return sum(map(purse.time_for, rounds))
+
+
+def runs_left(purse: Purse) -> float:
+    assert purse.profile.steps
+    runs = purse.steps / purse.profile.steps
+    if purse.seconds == math.inf or (
+        runs < math.inf and seconds_for(runs, purse) <= TIME_MARGIN * purse.seconds
+    ):
+        return runs
+    timed = 1.0
+    for _ in range(3):  # time is nearly in proportion to the runs
+        timed *= max(0, TIME_MARGIN * purse.seconds) / seconds_for(timed, purse)
+    return min(runs, timed)
+
+
+def _count(stage: int, runs: float) -> int:
+    known = STAGES[stage]
+    wanted = max(known.probes * runs**MORE_PROBES, known.share * runs)  # no probe is longer than the run
+    return 2 * max(1, int(wanted / 2)) if stage == len(STAGES) - 1 else max(2, round(wanted))
+
+
+def allowance(purse: Purse, spent: float, first: int, least_probes: int = 0) -> Allowance | None:
+    """For the next round, from stage `first` on. `spent` is in real runs. None where no probe can be had."""
+    real = purse.profile.steps
+    assert real
+    runs = spent + runs_left(purse)
+    if runs <= spent:
+        return None
+    progress, end = spent / runs, 0.0
+    for at, stage in enumerate(STAGES):
+        end += stage.share
+        is_last = at == len(STAGES) - 1
+        # A run that is extended joins the table where its spending has brought it.
+        if at < first or (end - progress < stage.share / 2 and not is_last):
+            continue
+        share = 1 if is_last else (end - progress) / (1 - progress)
+        count = _count(at, runs) if is_last else max(_count(at, runs), least_probes)
+        if found := fitted(purse, at, count, share):
+            return found
+    return None
+
+
+def fitted(purse: Purse, stage: int, count: int, share: float) -> Allowance | None:
+    """As many of these probes as fit in this share of the purse, and as long as they can be."""
+    real, in_pairs = purse.profile.steps, stage == len(STAGES) - 1
+    assert real
+
+    def fits(probes: int, steps: int) -> bool:
+        if probes * steps > share * purse.steps + 1e-6:
+            return False
+        return purse.affords(_stand_ins(probes, steps, probes // 2 if in_pairs else 1), share)
+
+    shortest = min(FEWEST_STEPS, real)
+    probes = next((n for n in range(count, 1, -1 - in_pairs) if fits(n, shortest)), 0)
+    if not probes:
+        return None
+    longest = int(min(real, (share * purse.steps + 1e-6) / probes))
+    lengths = range(shortest, longest + 1, max(1, longest // 256))
+    if not fits(probes, longest):
+        longest = lengths[max(0, bisect_left(lengths, True, key=lambda steps: not fits(probes, steps)) - 1)]
+    return Allowance(stage, probes, longest, share)

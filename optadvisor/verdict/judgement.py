@@ -1,0 +1,162 @@
+"""The verdict: whether the forecast proves anything better than the baseline."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from optadvisor.forecast.forecaster import Contest, Forecaster
+from optadvisor.forecast.points import Point
+from optadvisor.guide.content import Criterion
+from optadvisor.request import Request
+from optadvisor.targets.profile import Profile
+from optadvisor.trials.observation import Observation
+from optadvisor.trials.values import Settings
+from optadvisor.verdict import validity
+from optadvisor.verdict.choice import CHANCE_NEEDED, GAIN_NEEDED, Choice
+from optadvisor.verdict.pairs import Pairs, latest_pairs
+from optadvisor.verdict.ranking import CARES_FOR, EMPHASIS, penalties, side_by_side
+from optadvisor.verdict.result import Unmeasured, Verdict
+from optadvisor.verdict.standings import untrained_score
+
+REAL_GAIN = 0.03  # a share of the score. A baseline has not stood while a gain like this is likely
+
+
+@dataclass(frozen=True)
+class Judgement:
+    observations: Sequence[Observation]
+    request: Request
+    profile: Profile
+
+    @cached_property
+    def choice(self) -> Choice:
+        """Made without the runs of `verify`, so that those judge settings which they did not move."""
+        probes = [seen for seen in self.observations if seen.purpose != "verify"]
+        return Choice(Forecaster(probes, self.request, self.profile), self.request)
+
+    @cached_property
+    def forecaster(self) -> Forecaster:
+        if all(seen.purpose != "verify" for seen in self.observations):
+            return self.choice.forecaster
+        # In this order, a point means the same to both.
+        ordered = sorted(self.observations, key=lambda seen: seen.purpose == "verify")
+        return Forecaster(ordered, self.request, self.profile)
+
+    @cached_property
+    def points(self) -> dict[str, Point]:
+        """At exactly the settings that would be recommended."""
+        space = self.choice.forecaster.space
+        return {
+            name: self.forecaster.space.point(space.settings(point))
+            for name, point in self.choice.points.items()
+        }
+
+    @cached_property
+    def contests(self) -> dict[str, Contest]:
+        return dict(zip(self.points, self.forecaster.contests(list(self.points.values())), strict=True))
+
+    @cached_property
+    def rivals(self) -> list[str]:
+        return [name for name in self.choice.ranked if not self.forecaster.is_baseline(self.points[name])]
+
+    def pairs(self, name: str) -> Pairs | None:
+        return self.pairs_of(self.forecaster.space.settings(self.points[name]))
+
+    def pairs_of(self, settings: Settings) -> Pairs | None:
+        space = self.forecaster.space
+        return latest_pairs(self.observations, settings, space.baseline, space.steps)
+
+    @cached_property
+    def _has_met_baseline(self) -> bool:
+        """One that only failed, say for lack of memory, was not beaten."""
+        return any(
+            seen.optimizer == self.forecaster.space.baseline.optimizer for seen in self.forecaster.probes
+        )
+
+    @cached_property
+    def _refuted(self) -> list[str]:
+        """Those that met the baseline at full length, and were not ahead."""
+        return [
+            name
+            for name in self.rivals
+            if (pairs := self.pairs(name)) and pairs.is_whole and not pairs.is_ahead
+        ]
+
+    def is_proven(self, name: str) -> bool:
+        if self._cause or not self._has_met_baseline or name not in self.rivals:
+            return False
+        # Once one forecast has failed at full length, only a full-length win will do.
+        if self._refuted and (name in self._refuted or not ((pairs := self.pairs(name)) and pairs.is_whole)):
+            return False
+        return self.contests[name].chance(GAIN_NEEDED) >= CHANCE_NEEDED
+
+    @cached_property
+    def merit(self) -> Criterion | None:
+        """What the priority counts as reason enough to switch, where the leader is surely about as good."""
+        cares_for, own = CARES_FOR[self.request.priority], self.forecaster.space.baseline.optimizer
+        standings, leader = self.choice.standings, next(iter(self.rivals), own)
+        if self._cause or not cares_for or leader == own or any(map(self.is_proven, self.rivals)):
+            return None
+        if self.contests[leader].chance(-2 * GAIN_NEEDED) < CHANCE_NEEDED:
+            return None
+        if not all(name in standings and standings[name].rates for name in (leader, own)):
+            return None
+        found = penalties(side_by_side([standings[leader], standings[own]]), self.profile)
+        leads = {criterion: found[own][criterion] - found[leader][criterion] for criterion in cares_for}
+        return max(leads, key=lambda name: leads[name]) if sum(leads.values()) > 1 / EMPHASIS else None
+
+    @cached_property
+    def leader(self) -> str | None:
+        """The first in the ranking that is proven, or else simply the first."""
+        return next(filter(self.is_proven, self.rivals), next(iter(self.rivals), None))
+
+    @cached_property
+    def doubt(self) -> str | None:
+        return validity.doubt(self.observations, self.profile, next(iter(self.choice.eligible), None))
+
+    @cached_property
+    def _cause(self) -> Unmeasured | None:
+        """For which nothing can be ranked."""
+        if self.doubt:
+            return "doubt"
+        if not self.forecaster.probes:
+            return "no-probes"
+        best, untrained = (
+            min(seen.score for seen in self.forecaster.probes),
+            untrained_score(self.observations),
+        )
+        bar = math.inf if untrained is None else untrained - GAIN_NEEDED / 2 * abs(untrained)
+        return None if best < bar else "nothing-learned"
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        if self._cause or not self._has_met_baseline:
+            return "unmeasured"
+        if self.leader is None:
+            return "keep"
+        if self.is_proven(self.leader) or self.merit:
+            return "switch"
+        if self.leader in self._refuted:
+            return "keep"
+        # Those with no set-up of their own have nothing to lose by our best guess.
+        likely = self.contests[self.leader].chance(REAL_GAIN if self.profile.current else GAIN_NEEDED)
+        return "unmeasured" if likely > 0.5 else "keep"
+
+    @property
+    def unmeasured(self) -> Unmeasured | None:
+        return (self._cause or "too-short") if self.verdict == "unmeasured" else None
+
+    @cached_property
+    def recommended(self) -> Point:
+        if self.verdict == "switch" or (self.verdict == "unmeasured" and not self.profile.current):
+            if self._cause in ("doubt", "nothing-learned"):  # the probes would only mislead
+                unprobed = Choice(Forecaster([], self.request, self.profile), self.request)
+                guess = unprobed.challenger or unprobed.forecaster.baseline
+                return self.forecaster.space.point(unprobed.forecaster.space.settings(guess))
+            if self.leader:
+                return self.points[self.leader]
+        return self.forecaster.baseline
+
+    @property
+    def has_forecast(self) -> bool:
+        return self._cause is None
