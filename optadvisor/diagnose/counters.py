@@ -43,8 +43,8 @@ def with_counters(table: Table, loss: str) -> tuple[Table, Counters]:
     names = [name for name in table.frame.columns if name != loss]
     has_loss = table.frame[loss].is_not_null()
     named = columns.step_columns(names) + [PROGRESS] * (PROGRESS in names and table.is_console)
-    steps = [table.numbers(name, whole=True) for name in named]
-    epochs = [table.readable(name) for name in names if columns.is_epoch(name)]
+    steps = [_counts(table.numbers(name, whole=True)) for name in named]
+    epochs = [_counts(table.readable(name)) for name in names if columns.is_epoch(name)]
 
     def beside(candidates: list[pl.Series]) -> Iterator[pl.Series]:
         return (
@@ -55,7 +55,9 @@ def with_counters(table: Table, loss: str) -> tuple[Table, Counters]:
         carried = (_carried(cells, has_loss, is_step=is_step) for cells in candidates)
         return (cells for cells in carried if not table.blanks_are_losses and cells is not None)
 
-    others = [table.readable(name) for name in names if table.is_console and not columns.is_series(name)]
+    others = [
+        _counts(table.readable(name)) for name in names if table.is_console and not columns.is_series(name)
+    ]
     moving = (cells for cells in beside(steps) if _moves_on(cells, has_loss, may_fall=not table.is_console))
     step = next(chain(moving, above(steps, is_step=True)), None)
     laps = (cells for cells in others if step is not None and _counts_laps(cells, step, has_loss))
@@ -66,6 +68,11 @@ def with_counters(table: Table, loss: str) -> tuple[Table, Counters]:
     return replace(table, frame=frame), Counters(
         *(None if one is None else one.name for one in (epoch, step))
     )
+
+
+def _counts(cells: pl.Series) -> pl.Series:
+    """Null where a number cannot be a count."""
+    return cells if (sane := cells.abs() < 2**53).all() else cells.set(~sane.fill_null(True), None)
 
 
 def _carried(cells: pl.Series, has_loss: pl.Series, *, is_step: bool) -> pl.Series | None:

@@ -64,7 +64,11 @@ class Diagnosis(Record):
 
     def plotted(self) -> tuple[dict[str, list[float]], dict[str, list[float]]]:
         """The steps and the losses of each line, by name. Held-out losses would crowd a plot of many runs."""
-        lines = {run.name: (run.steps, run.losses) for run in self.runs}
+        log = self.runs[0].name.rpartition(" (")[0] + " ("
+        in_one_log = all(run.name.startswith(log) and run.name.endswith(")") for run in self.runs)
+        lines = {
+            run.name[len(log) : -1] if in_one_log else run.name: (run.steps, run.losses) for run in self.runs
+        }
         if len(self.runs) == 1 and (run := self.runs[0]).held_out:
             lines = {run.column: (run.steps, run.losses), str(run.held_out_column): run.held_out}
         return {name: line[0] for name, line in lines.items()}, {
@@ -72,6 +76,7 @@ class Diagnosis(Record):
         }
 
 
+@np.errstate(all="ignore")  # NaN and infinity are ordinary values in a log
 def diagnose(paths: Sequence[str | Path], column: str | None = None) -> Diagnosis:
     """Judge the logs together, as seeds of one set-up. The path `-` is standard input."""
     if not paths:

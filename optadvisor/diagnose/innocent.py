@@ -98,7 +98,7 @@ def follows_the_rate(curve: Curve, points: Rows, losses: Floats) -> bool:
 def without_epoch_pattern(curve: Curve) -> Floats | None:
     """The losses less what every epoch has in common, if their swings are as long as an epoch."""
     starts = curve.epoch_starts
-    if len(starts) < 3 or (length := int(np.median(np.diff(starts)))) < 4:
+    if len(starts) < 3 or (length := int(np.median(np.diff(starts)))) < 2:
         return None
     if 0 < Traits([curve.losses]).swings.period[0] < 0.6 * length:
         return None

@@ -72,7 +72,9 @@ def _held_out_parts(table: Table, name: str) -> pl.Series | None:
         return cells.replace_strict(dict.fromkeys(held_out, "val"), default=None) if held_out else None
     held = [value for value in values if labelled.is_held_out(value)]
     trains = any(labelled.TRAINING.intersection(words(value)) for value in values if value not in held)
-    if not held or not (trains or (cells.has_nulls() and len(held) == len(values))):
+    # Beside no `train`, a value such as `test_run` may be a name.
+    is_plain = all(set(words(value)) <= labelled.HELD_OUT for value in held)
+    if not held or not (trains or (is_plain and (cells.has_nulls() or len(held) < len(values)))):
         return None
     return cells.replace_strict({value: value for value in held}, default=None)
 

@@ -46,7 +46,7 @@ def printed(program):
     )
 
 
-@pytest.mark.parametrize("banner", ["", BANNER])
+@pytest.mark.parametrize("banner", ["", BANNER], ids=["bare", "banner"])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_one_run_however_it_was_printed(read, program, banner):
     (curve,) = read(banner + printed(program))

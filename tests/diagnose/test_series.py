@@ -14,6 +14,7 @@ from optadvisor.errors import InputError
     [
         "epoch,phase,loss\n0,train,4\n0,val,5\n1,train,2\n1,val,3\n",
         "epoch\tanything\tloss\n0\tTraining\t4\n1\tTraining\t2\n0\tValidation\t5\n1\tValidation\t3\n",
+        "epoch,mode,loss\n0,fit,4\n0,eval,5\n1,fit,2\n1,eval,3\n",
         "epoch,is_train,loss\n0,True,4\n0,False,5\n1,True,2\n1,False,3\n",
         "step,split,metric,value\n0,train,loss,4\n0,test,loss,5\n1,train,loss,2\n1,test,loss,3\n",
         "0,train,4\n0,val,5\n1,train,2\n1,val,3\n",
