@@ -79,7 +79,7 @@ class Along:
         return place_of_loss[before]
 
     def changes(self, column: str) -> list[Change]:
-        cells = self.table.frame[column].forward_fill().gather(self.rows[self.kept])
+        cells = self.table.frame[column].fill_null(strategy="forward").gather(self.rows[self.kept])
         points = (cells != cells.shift()).arg_true()
         if len(points) > min(_MOST_STAGES, len(cells) / 10):
             return []

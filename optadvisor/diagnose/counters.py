@@ -77,13 +77,13 @@ def _counts(cells: pl.Series) -> pl.Series:
 
 def _carried(cells: pl.Series, has_loss: pl.Series, *, is_step: bool) -> pl.Series | None:
     """A counter that is logged on a line of its own holds for the losses after it, if it keeps order."""
-    carried = cells.forward_fill()
+    carried = cells.fill_null(strategy="forward")
     changes = np.diff(carried.filter(has_loss).drop_nulls().to_numpy())
     if 2 * (len(changes) + 1) <= has_loss.sum() or (is_step and cells.name == PROGRESS):
         return None
     rises, falls = (changes > 0).sum(), (changes < 0).sum()
     in_order = rises > 0.9 * len(changes) if is_step else rises > 2 * falls
-    return carried.backward_fill() if in_order else None
+    return carried.fill_null(strategy="backward") if in_order else None
 
 
 def _moves_on(cells: pl.Series, has_loss: pl.Series, *, may_fall: bool) -> bool:

@@ -70,7 +70,14 @@ def _curve(series: Series, column: str, counters: Counters) -> Curve | None:
         rows = np.append(rows, blanks)
 
     def at_rows(name: str | None) -> Floats | None:
-        return None if name is None else table.frame[name].forward_fill().backward_fill().to_numpy()[rows]
+        return (
+            None
+            if name is None
+            else table.frame[name]
+            .fill_null(strategy="forward")
+            .fill_null(strategy="backward")
+            .to_numpy()[rows]
+        )
 
     steps = at_rows(counters.step)
     order = in_order(cells.to_numpy()[rows], steps, at_rows(counters.epoch), counters.step == PROGRESS)

@@ -88,7 +88,7 @@ def series_in(table: Table, loss: str, counters: list[str]) -> list[Series]:
     frame = table.frame
     if table.is_console:  # "Fold 2" holds until the next one is printed
         frame = frame.with_columns(
-            pl.col(name).forward_fill() for name in filter(columns.is_series, frame.columns)
+            pl.col(name).fill_null(strategy="forward") for name in filter(columns.is_series, frame.columns)
         )
     keys = _keys(replace(table, frame=frame.filter(pl.col(loss).is_not_null())), loss, counters)
     if not keys:
