@@ -46,6 +46,7 @@ _WORD = r"[\w@][\w@/.+-]*(?: ?\([\w ]+\)?)?"
 _LABEL = re.compile(rf"(?:{_WORD} )*{_WORD}$")
 _WHEN = re.compile(r"(.+) (?:at|after|for|in|on|of) ((?:\w+ )?(?:step|epoch|iter|iteration|batch))", re.I)
 _PART = re.compile(rf"(?<![\w/.-])({'|'.join(sorted(TRAINING | HELD_OUT))})(?![\w/.-])", re.IGNORECASE)
+_AFTER = re.compile(r" ([A-Za-z_]+(?: [A-Za-z_]+)?)(?:[,;]| \||$)")
 _REACH = 80  # characters before a number that can be its label
 
 
@@ -76,7 +77,7 @@ def in_line(line: str) -> list[Labelled]:
             continue
         label, named_part = _label(before)
         part = named_part or part
-        label, pending = label or pending, ""
+        label, pending = label or pending or _measure_after(line, match.end()), ""
         if when := _WHEN.fullmatch(label):  # "loss at step 100: 0.5"
             pending, label = when.groups()
         if part and label and not set(words(label)) & (TRAINING | HELD_OUT):
@@ -84,6 +85,12 @@ def in_line(line: str) -> list[Labelled]:
         value, total = float(match["value"].replace(",", "")), match["total"]
         found.append(Labelled(label, value, *match.span("value"), int(total[:18]) if total else None))
     return found
+
+
+def _measure_after(line: str, end: int) -> str:
+    """For a number with no words before it: `0.53 avg loss, 0.001 rate`."""
+    after = _AFTER.match(line, end)
+    return after[1] if after and higher_is_better(after[1]) is not None else ""
 
 
 @lru_cache(maxsize=4096)

@@ -20,6 +20,7 @@ LINES = {
         "BLEU-4": 33.5,
         "Epoch": 2,
     },
+    "21: 0.52, 0.53 avg loss, 0.001 rate": {"avg loss": 0.53},
     "Average loss at step 100: 2.5": {"step": 100, "Average loss": 2.5},
     "Accuracy on the 10000 test images: 54 %": {"Accuracy on the 10000 test images": 54},
     "\x1b[32mstep:\x1b[0m 1,200 took 3 s loss is inf.": {"step": 1200, "took": 3, "loss": math.inf},

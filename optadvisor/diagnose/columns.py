@@ -150,7 +150,7 @@ def _is_beside_a_step(table: Table, name: str) -> bool:
 
 def _candidates(points: dict[str, int], table: Table) -> list[str]:
     if table.is_console:
-        points = {name: count for name, count in points.items() if count > 9 or not _is_setting(table, name)}
+        points = {name: count for name, count in points.items() if not _is_setting(table, name, count)}
     # A label that is printed once or twice is a summary or a line of a traceback.
     most = max((count for name, count in points.items() if labelled.is_training_loss(name)), default=0)
     names = [name for name in points if points[name] >= min(most, 3) and not labelled.is_held_out(name)]
@@ -163,9 +163,12 @@ def _candidates(points: dict[str, int], table: Table) -> list[str]:
     )
 
 
-def _is_setting(table: Table, name: str) -> bool:
-    """Such as `FOCAL_LOSS_GAMMA: 2`, printed at each start."""
-    return bool(_subject(name)) and table.frame[name].drop_nulls().n_unique() == 1
+def _is_setting(table: Table, name: str, count: int) -> bool:
+    """Such as `FOCAL_LOSS_GAMMA: 2` or `train = 1`, printed at each start."""
+    if not table.frame[name].dtype.is_numeric():
+        return True
+    is_plain_loss = labelled.is_loss(name) and not _subject(name)
+    return count < 10 and not is_plain_loss and table.frame[name].drop_nulls().n_unique() == 1
 
 
 def _has_only_numbered_columns(table: Table, name: str) -> bool:

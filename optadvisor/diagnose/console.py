@@ -62,8 +62,8 @@ def _lines(chunk: str) -> pl.Series:
 
 
 def _headings(lines: pl.Series) -> list[str]:
-    """Those of a table with a loss in it, if one is printed among the other lines."""
-    wordy = lines.filter(lines.str.contains("(?i)loss") & ~lines.str.contains(r"[=:]|\b[0-9]"))
+    """Those of a table of losses or epochs, if one is printed among the other lines."""
+    wordy = lines.filter(lines.str.contains("(?i)loss|epoch") & ~lines.str.contains(r"[=:]|\b[0-9]"))
     for line in wordy.unique(maintain_order=True).head(50):
         cells = [cell.strip() for cell in re.split(r"\s\s+|[\t|│┃]", line) if cell.strip()]
         if 1 < len(cells) <= _MOST_COLUMNS and lines.str.contains(_row_of(cells)).any():

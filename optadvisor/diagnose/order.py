@@ -26,6 +26,8 @@ def in_order(losses: Floats, steps: Floats | None, epochs: Floats | None, is_bar
     """A progress bar (`is_bar`) draws each step more than once, and its last drawing counts."""
     if steps is not None and epochs is None:
         epochs = _laps(losses, steps)
+    elif steps is not None and epochs is not None and is_bar:
+        epochs = _relabelled(steps, epochs)
     restart = steps is not None and epochs is not None and _restart_each_epoch(steps, epochs)
     if steps is not None and epochs is not None and restart:
         places = np.floor(epochs) * (np.ptp(steps) + 1) + steps
@@ -75,6 +77,16 @@ def _laps(losses: Floats, steps: Floats) -> Floats | None:
     if min(from_the_top.mean(), to_the_end.mean()) < 0.8 or goes_on(losses, starts).mean() <= 0.5:
         return None
     return np.searchsorted(starts, np.arange(len(steps)), side="right").astype(np.float64) + 1
+
+
+def _relabelled(steps: Floats, epochs: Floats) -> Floats:
+    """A bar that is used again goes back to its start a drawing or two before it names the new epoch."""
+    emptied = np.flatnonzero(np.diff(steps) < 0) + 1
+    named = epochs.copy()
+    for later in range(3):
+        rows = np.minimum(emptied + later, len(steps) - 1)
+        named[rows] = np.maximum(epochs[rows], epochs[np.minimum(emptied + 2, len(steps) - 1)])
+    return named
 
 
 def _restart_each_epoch(steps: Floats, epochs: Floats) -> bool:

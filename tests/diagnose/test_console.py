@@ -92,6 +92,12 @@ def test_a_long_list_of_settings_is_not_a_table(read):
     assert read(settings + printed("plain"))[0].losses.tolist() == LOSSES
 
 
+def test_a_bar_that_is_emptied_before_it_names_the_next_epoch(read):
+    drawings = [(0, 1, 4), (0, 2, 3), (0, 0, 3), (1, 0, 3), (1, 1, 2), (1, 2, 1)]
+    (curve,) = read("".join(f"\rEpoch {e}: 5%|█| {b}/2 [loss={loss}]" for e, b, loss in drawings))
+    assert (curve.losses.tolist(), curve.notes) == ([4, 3, 3, 2, 1], ())
+
+
 def test_labels_that_differ_by_a_digit_are_candidates(read):
     text = "loss1 4\nloss2 nan\nloss1 2\nloss2 1\n"
     with pytest.raises(InputError, match="'loss1' and 'loss2' could each be"):
