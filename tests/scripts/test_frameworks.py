@@ -121,6 +121,21 @@ def test_a_trainer_can_be_sent_to_a_new_interpreter_as_on_a_gpu(surveyed, framew
     assert job.probe("muon", steps=8).score == pytest.approx(forked.score)
 
 
+def test_a_warm_up_that_a_module_sets_by_hand_is_read(script, framework):
+    job = script(
+        """
+        def warm_up(self, epoch, index, adam, closure):
+            adam.param_groups[0]["lr"] = 0.01 * min(1, (self.global_step + 1) / 10)
+            adam.step(closure=closure)
+        Regression.optimizer_step = warm_up
+        Regression.configure_optimizers = lambda self: torch.optim.Adam(self.parameters())
+        fit()
+        """,
+        framework("lightning"),
+    )
+    assert job.profile.current.curve.squeezed(2)[0, "lr"] == pytest.approx([0.0055, 0.01])
+
+
 def test_lightning_with_no_length_is_not_taken_to_mean_a_thousand_epochs(script, framework):
     code = (
         framework("lightning")

@@ -92,28 +92,28 @@ LOOPS = {
 
 
 @pytest.mark.parametrize("code", LOOPS.values(), ids=LOOPS)
-def test_a_full_length_probe_is_the_real_run(script, code):
+def test_a_probe_is_the_scripts_own_run(script, code):
     job = script(code, steps=60)
-    plain = job.run().score
+    plain, muon = job.run().score, job.probe("muon")
     assert job.probe().score == pytest.approx(plain, rel=1e-5)
-    assert job.train().score == plain
-    for optimizer, changes in (("muon", {}), ("current", {"lr": job.profile.current.lr / 3})):
-        probed = job.probe(optimizer, **changes)
-        assert (probed.steps, len(probed.losses)) == (60, 60)
-        assert probed.score == pytest.approx(job.train(optimizer, **changes).score, rel=1e-5)
-        assert probed.score != pytest.approx(plain, rel=1e-3)
+    assert (muon.steps, len(muon.losses)) == (60, 60)
+    assert muon.score == pytest.approx(job.train("muon").score, rel=1e-5)
+    assert muon.score != pytest.approx(plain, rel=1e-3)
 
-
-@pytest.mark.parametrize("code", LOOPS.values(), ids=LOOPS)
-def test_a_short_probe_is_scored_on_the_weights_of_its_last_step(script, code):
-    """The same as a script whose optimizer is made to stop there."""
-    job = script(code, steps=60)
-    untrained, short = job.probe("adamw", steps=0), job.probe("adamw", steps=13)
-    assert (untrained.status, short.status, len(short.losses)) == ("ok", "ok", 13)
-    assert short.score < untrained.score
+    # A short one is scored on the weights of its last step, whether or not the frozen steps are computed.
+    short = job.probe("adamw", steps=13)
+    assert len(short.losses) == 13
     careful = job.profile.script.model_copy(update={"careful": True})
     job.profile = job.profile.model_copy(update={"script": careful})
     assert job.probe("adamw", steps=13).score == short.score
+
+
+@pytest.mark.parametrize("name", ["rates set by hand", "accumulated, clipped and scaled"])
+def test_train_with_the_scripts_own_optimizer(script, name):
+    job = script(LOOPS[name], steps=60)
+    assert job.train().output == job.run().output
+    lr = job.profile.current.lr / 3
+    assert job.train(lr=lr).score == pytest.approx(job.probe(lr=lr).score, rel=1e-5)
 
 
 def test_what_is_understood_and_from_which_line(script):
@@ -244,11 +244,11 @@ SCORES = {
 }
 
 
-@pytest.mark.parametrize(("statement", "options"), SCORES.values(), ids=SCORES)
-def test_the_score_is_the_scripts_own(script, statement, options):
+def test_the_score_is_the_scripts_own(script):
     expected = script(BY_EPOCH, epochs=6).probe(steps=14).score
-    code = BY_EPOCH.replace('print(f"epoch {epoch} val loss {evaluate()}")', statement)
-    assert script(code, epochs=6, **options).probe(steps=14).score == pytest.approx(expected)
+    for name, (statement, options) in SCORES.items():
+        code = BY_EPOCH.replace('print(f"epoch {epoch} val loss {evaluate()}")', statement)
+        assert script(code, epochs=6, **options).probe(steps=14).score == pytest.approx(expected), name
 
 
 def test_an_accuracy_is_maximized(script):

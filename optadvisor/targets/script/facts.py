@@ -46,6 +46,7 @@ class Understanding(Record):
     unseen: tuple[str, ...] = ()  # whole sentences, for the result's limits
     # The lines that an export replaces or makes needless: "Optimizer", "Scheduler" and "Rate set by hand".
     replaced: tuple[Fact, ...] = ()
+    files: tuple[str, ...] = ()  # of its code, relative to its own folder
     hosts: tuple[Host, ...] = ()
     parts: tuple[str, ...] = ()  # the variables that begin those names, where no one module holds them all
     scoring: Scoring = Scoring()

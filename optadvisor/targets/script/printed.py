@@ -38,6 +38,10 @@ class _Stream(io.TextIOWrapper):
 
 def listen(listener: Listener) -> None:
     sys.stdout, sys.stderr = _Stream(1, listener), _Stream(2, listener)
+    for logger in (logging.root, *logging.root.manager.loggerDict.values()):
+        for handler in getattr(logger, "handlers", ()):  # of libraries that were imported ahead
+            if type(handler) is logging.StreamHandler:
+                handler.stream = sys.stderr
 
     def emit(original: Callable[..., None], handler: logging.Handler, record: logging.LogRecord) -> None:
         original(handler, record)

@@ -40,6 +40,7 @@ class ScheduleReader:
     def __init__(self, steps_taken: Callable[[], int], *, marks_reads: bool) -> None:
         self._steps_taken, self._marks_reads = steps_taken, marks_reads
         self.scheduler_lines: dict[object, dict[Line | None, None]] = {}
+        self.is_set_by_hand = False
         self.hand_lines: dict[Line, None] = {}
         self.relative_writes: set[str] = set()
         self.plateau: ReduceLROnPlateau | None = None
@@ -61,6 +62,7 @@ class ScheduleReader:
 
     def written(self, place: int, rate: float, frame: FrameType) -> float:
         owner = machinery_at(frame)
+        self.is_set_by_hand |= owner is None
         if owner is None and (line := running_line()):
             self.hand_lines[line] = None
             if isinstance(rate, _Read):

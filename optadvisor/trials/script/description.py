@@ -63,6 +63,7 @@ class Seen:
     ends_after: int | None = None
     stops_early: bool = False
     goes_on: bool = False
+    files: tuple[str, ...] = ()
     code: str = ""
     can_be_copied: bool = False
     load_seconds: float = 0
@@ -211,7 +212,7 @@ class _Description:
             lr=float(f"{max(self._peaks[largest]):.3g}"),
             weight_decay=max(decays),
             scheduler=" and ".join(dict.fromkeys(schedulers))
-            or ("rates set by hand" if self._seen.schedule.hand_lines else None),
+            or ("rates set by hand" if self._seen.schedule.is_set_by_hand else None),
             state_size=round(
                 sum(optimizers.state_size(host) * size for host, size in sizes.items()) / sum(sizes.values()),
                 1,
@@ -279,6 +280,7 @@ class _Description:
                 "facts": tuple(self._facts()),
                 "unseen": tuple(self._unseen()),
                 "replaced": tuple(self._replaced()),
+                "files": seen.files,
                 "hosts": tuple(hosts),
                 "parts": self._first.model.names if isinstance(self._first.model, Parts) else (),
                 "scoring": seen.scoring,

@@ -81,6 +81,7 @@ class FirstSteps:
         self.clipping: tuple[float, Line | None] | None = None
         self.has_sparse_gradients = False
         self.opposition: Opposition | None = None
+        self.update_seconds = 0.0  # so far; the clock below leaves them out
         self.losses: list[float] = []
         self._ended_at: list[float] = []
         self._tracing = ExitStack()
@@ -111,7 +112,7 @@ class FirstSteps:
     def after_step(self, loss: Tensor, passes: int) -> None:
         self.losses.append(float(loss))
         self.accumulate = max(self.accumulate, passes)
-        self._ended_at.append(time.perf_counter())
+        self._ended_at.append(time.perf_counter() - self.update_seconds)
         if len(self.losses) == 1:  # the second step is traced, now that the model is known
             self.trace = self._tracing.enter_context(_TrainingTrace(self.model))
             self._loaders.around_loading = self.trace.paused

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NoReturn
@@ -19,7 +19,6 @@ from optadvisor.targets.script.coasting import Coasting
 from optadvisor.targets.script.facts import Understanding
 from optadvisor.targets.script.frameworks import Framework, watch_frameworks
 from optadvisor.targets.script.hooks import wrap
-from optadvisor.targets.script.lines import users_files
 from optadvisor.targets.script.loaders import Loader, Loaders
 from optadvisor.targets.script.losses import EvaluationLosses
 from optadvisor.targets.script.program import be_a_group_of_one, run_script
@@ -153,9 +152,11 @@ class Harness(ABC):
             self._noted_at = time.monotonic()
             self.channel.note(self.progress())
 
-    def code_digest(self) -> str:
-        files = [] if self.source.in_memory else users_files(code_path(self.source.path))
-        return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+    def code_digest(self, files: Iterable[str]) -> str:
+        paths = (code_path(self.source.path).parent / file for file in files)
+        return hashlib.sha256(b"".join(path.read_bytes() for path in paths if path.is_file())).hexdigest()[
+            :16
+        ]
 
     def _install(self) -> None:
         printed.listen(lambda line, is_bar: self.on_line(line, is_bar) if self.channel.is_ours else None)

@@ -33,6 +33,9 @@ def train_objects(objects: Objects) -> None:
             target.create_accelerator_and_postprocess()
         if source.steps or source.epochs:
             target.args.max_steps, target.args.num_train_epochs = source.steps or -1, source.epochs or 1
+        for callback in list(target.callback_handler.callbacks):
+            if type(callback).__name__ == "NotebookProgressCallback":  # which would draw each probe
+                target.remove_callback(callback)
         target.train()
         return
     trainer = given.pop("trainer", None) or lightning_package(target).Trainer(

@@ -63,7 +63,7 @@ class Probe(Harness):
         self._gain, self._comparing, self._compared = GainOverConstant(), ExitStack(), 0
 
     def on_ready(self) -> None:
-        if self.code_digest() != self._profile.fingerprint.code:
+        if self.code_digest(self.known.files) != self._profile.fingerprint.code:
             self.finish(Mismatch("the script, or a module beside it, has changed"))
         self._request: Request = self.channel.next_request()
         self._trial = self._request.trial

@@ -163,6 +163,7 @@ def _choose_device(device: str) -> None:
 def _serve(order: Order, incoming: BinaryIO, outgoing: BinaryIO, scratch: Path) -> NoReturn:
     channel, source = Channel(incoming, outgoing, scratch), order.source
     try:
+        gc.freeze()
         _redirect_output(scratch)
         torch.set_num_threads(1)
         if Path(source.folder).is_dir():

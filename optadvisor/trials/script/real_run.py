@@ -51,7 +51,7 @@ def train_script(
     if profile.own_candidates:
         sys.path.append(source.folder)
     run = _RealRun(source, profile, settings, steps)
-    run.install(counts_examples=run.processes > 1 or not is_as_probed)
+    run.install(counts_examples=run.processes > 1 or torch.cuda.device_count() > 1 or not is_as_probed)
     run_script(source)
     run.check_length()
 

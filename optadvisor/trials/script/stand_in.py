@@ -49,8 +49,11 @@ def replace_step(
     """On the instance alone. A global hook would run before the closure, and twice under some subclasses."""
     original = optimizer.step
 
-    def replaced(_: Optimizer, closure: Closure = None, **options: Any) -> Any:
-        return step(lambda *given: original(*given, **options), closure)
+    def replaced(_: Optimizer, *given: Any, **options: Any) -> Any:
+        closure = options.pop("closure", None)
+        if given and (given[0] is None or callable(given[0])):  # and not a number, which some take there
+            closure, given = given[0], given[1:]
+        return step(lambda *with_closure: original(*with_closure, *given, **options), closure)
 
     vars(replaced).update(getattr(original, "__dict__", {}))  # a scheduler's mark, if it has left one
     vars(replaced).pop("__wrapped__", None)

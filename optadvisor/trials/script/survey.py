@@ -1,10 +1,12 @@
 """One run of the script to understand it: a few real steps, and then the rest with its weights frozen."""
 
 import math
+import os
 import time
 import traceback
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
@@ -68,7 +70,9 @@ class Survey(Harness):
     def on_ready(self) -> None:
         self.seen.load_seconds = time.perf_counter() - self._started
         self.seen.can_be_copied = self.channel.can_be_copied
-        self.seen.code = self.code_digest()
+        folder = code_path(self.source.path).parent
+        self.seen.files = tuple(os.path.relpath(file, folder) for file in self._files)
+        self.seen.code = self.code_digest(self.seen.files)
         self.seen.framework, self.seen.framework_line = self.framework, running_line()
 
     def on_epoch(self, loader: Loader) -> None:
@@ -115,7 +119,9 @@ class Survey(Harness):
         if self.frozen_passes or (self.coasting and closure):
             result = skipped(closure)
         else:
+            started = time.perf_counter()
             result = original(closure) if closure else original()
+            self.first.update_seconds += 0 if closure else time.perf_counter() - started
             gradients = (weight.grad for weight in weights_of(optimizer) if weight.grad is not None)
             self.first.has_sparse_gradients |= any(gradient.is_sparse for gradient in gradients)
         self._check_stepping(optimizer)
@@ -261,10 +267,13 @@ class Survey(Harness):
             return self.source.steps or (self.framework.steps if self.framework else None)
         return (per_epoch := self._steps_per_epoch) and max(1, round(self.source.epochs * per_epoch))
 
+    @property
+    def _files(self) -> list[Path]:
+        return [] if self.source.in_memory else users_files(code_path(self.source.path))
+
     @cached_property
     def _texts(self) -> list[str]:
-        files = [] if self.source.in_memory else users_files(code_path(self.source.path))
-        return [file.read_text(encoding="utf-8", errors="replace") for file in files]
+        return [file.read_text(encoding="utf-8", errors="replace") for file in self._files]
 
     @cached_property
     def _mentions_setting_a_rate(self) -> bool:
@@ -272,7 +281,7 @@ class Survey(Harness):
 
     @property
     def _sets_rate_by_hand(self) -> bool:
-        return bool(self.schedule.hand_lines) or self._mentions_setting_a_rate
+        return self.schedule.is_set_by_hand or self._mentions_setting_a_rate
 
     def _refusing(self, work: Callable[[], Any]) -> Any:
         """An error raised into the script could be caught there."""
