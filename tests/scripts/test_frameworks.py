@@ -136,6 +136,12 @@ def test_a_warm_up_that_a_module_sets_by_hand_is_read(script, framework):
     assert job.profile.current.curve.squeezed(2)[0, "lr"] == pytest.approx([0.0055, 0.01])
 
 
+def test_a_framework_without_validation_is_scored_by_what_the_script_prints_after(script, framework):
+    validated = script("fit()", framework("lightning")).probe(steps=7).score
+    job = script("del given['val_dataloaders']; fit()", framework("lightning"))
+    assert job.probe(steps=7).score == pytest.approx(validated, rel=1e-5)
+
+
 def test_lightning_with_no_length_is_not_taken_to_mean_a_thousand_epochs(script, framework):
     code = (
         framework("lightning")

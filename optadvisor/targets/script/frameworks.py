@@ -158,10 +158,11 @@ class Lightning(Framework):
         if not self.trainer.enable_validation:
             return {}
         # Not `trainer.validate`, which sets the data module up again, and so may split the data anew.
-        self.trainer.validating = True
+        logs = self.trainer._logger_connector
+        self.trainer.validating, was_first = True, logs._first_loop_iter
         with torch.no_grad():
             logged = self.trainer.fit_loop.epoch_loop.val_loop.run()
-        self.trainer.training = True
+        self.trainer.training, logs._first_loop_iter = True, was_first
         return _numbers({name: value for each in logged for name, value in each.items()})
 
     def stop(self) -> None:
