@@ -87,7 +87,7 @@ class Session:
             self._check_reachable(run)
             self.listener(plan)
             with self._working_on(run) as executor:
-                if not is_under_way(run, plan.settings):
+                if not is_under_way(run, plan.settings, plan.seeds):
                     lap = Lap(
                         budget=None, priority=run.file.request.priority, verify=settings_of(plan.settings)
                     )

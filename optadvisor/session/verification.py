@@ -20,7 +20,7 @@ def plan_verification(run: StoredRun, option: str = "best", seeds: int | None = 
     advice = run.finished_advice()
     tried = _to_try(advice, option)
     done = []
-    if is_under_way(run, tried.recommendation):
+    if is_under_way(run, tried.recommendation, seeds):
         seeds = seeds or run.laps[-1].seeds
         done = [
             seen for record in run.records() if record.lap == len(run.laps) - 1 for seen in record.outcomes
@@ -32,8 +32,10 @@ def plan_verification(run: StoredRun, option: str = "best", seeds: int | None = 
     return Verifying(tried.recommendation, seeds, advice.steps, runs, len(done), runs * each)
 
 
-def is_under_way(run: StoredRun, settings: Settings) -> bool:
-    return run.laps[-1].verify == settings_of(settings) and not run.laps[-1].finished
+def is_under_way(run: StoredRun, settings: Settings, seeds: int | None) -> bool:
+    """Asking for fewer seeds gives up the pairs that were planned, and so begins anew."""
+    lap = run.laps[-1]
+    return lap.verify == settings_of(settings) and not lap.finished and (seeds or lap.seeds) >= lap.seeds
 
 
 def settings_of(recommendation: Settings) -> Settings:

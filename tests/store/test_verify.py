@@ -1,5 +1,6 @@
 """Settling a doubt at full length."""
 
+import json
 import threading
 
 import pytest
@@ -62,3 +63,33 @@ def test_bad_requests_are_refused_before_any_training(cli, raced, model_file):
     model_file("STEPS = 61")
     assert "has changed" in cli("verify").err
     assert open_run().advice() == raced and not full_length_trials(raced.run)[0]
+
+
+# At the very end of the real run, where no probe reaches, every optimizer but the user's own loses its weights.
+LATE_COLLAPSE = """
+STEPS = 200
+calls, is_own = 0, False
+
+def configure_optimizers(model, steps):
+    global is_own
+    is_own = True
+    return torch.optim.SGD(model.parameters(), lr=2e-3)
+
+def compute_loss(model, batch):
+    global calls
+    calls += model.training
+    if calls == STEPS and model.training and not is_own:
+        model[-1].bias.data += 100
+    return nn.functional.mse_loss(model(batch[0]), batch[1])
+"""
+
+
+def test_advice_that_loses_at_full_length_is_withdrawn_from_later_exports(cli, model_file, tmp_path):
+    first = optadvisor.recommend(model_file(LATE_COLLAPSE), budget="2x", optimizers="muon", progress=False)
+    assert (first.verdict, first.recommendation.optimizer) == ("switch", "muon")
+    verified = optadvisor.verify(first, progress=False)
+    assert verified.confirmation.verified and verified.confirmation.wins == 0
+    assert cli("export", "-o", tmp_path / "settings.json").code == 0
+    exported = json.loads((tmp_path / "settings.json").read_text())
+    assert exported["recommendation"]["optimizer"] == verified.recommendation.optimizer != "muon"
+    assert "Verified at full length" in str(open_run().advice())
