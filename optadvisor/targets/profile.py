@@ -147,6 +147,7 @@ class Profile(Record):
     scoring_mode: tuple[bool, bool] = (True, False)  # in eval mode, and with gradients
     heads: tuple[str, ...] = ()  # the last layers' weights, if the loss sees nothing but their output
     own_score_name: str | None = None  # the first key of a dict from `evaluate`
+    redundancy: float = 1  # about how many times one epoch shows the same content
     leaks: bool = False  # what the probes are scored on also occurs in their training data
     collapsed_loss: float | None = None  # on held-out data, with every layer's output made constant
     script: Understanding | None = None  # for a script, or a framework's objects

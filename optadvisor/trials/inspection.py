@@ -85,6 +85,7 @@ def _profile(workload: Workload, reference: ShortRun, prints: Fingerprint, load_
         held_out=workload.training.kind,
         held_out_batches=len(workload.held_out) or MOST_HELD_OUT_BATCHES,
         smallest_fraction=workload.training.smallest_fraction if workload.held_out else 1.0,
+        redundancy=workload.training.redundancy,
         leaks=seen > 0.5 and not full_batch,
         own_score=definition.evaluate is not None,
         maximize=definition.maximize,

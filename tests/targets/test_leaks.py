@@ -50,6 +50,11 @@ def test_equal_examples_stay_on_one_side(load, loader):
     assert len(held) >= 40 and not held & set(places(loaded.batches(300))) and not loaded.profile.leaks
 
 
+def test_a_scale_model_of_repeated_rows_holds_a_share_of_the_distinct_ones(load):
+    loaded = load(f"{REPEATED}def train_dataloader(): return DATA")
+    assert (len(set(places(loaded.batches(60, fraction=0.25)))), loaded.profile.redundancy) == (60, 8)
+
+
 @pytest.mark.parametrize(
     ("loader", "leaks"),
     [

@@ -14,6 +14,7 @@ FEWEST_FEATURES = 4  # fewer numbers are a label or an id, which equal inputs ne
 SHORTEST_LINE, LONGEST_LINE = 6, 1_024
 PAIRS_COMPARED = 16
 CLOSER = 0.1  # than unrelated examples are, for neighbours that overlap
+GAP_IN_REACHES = 3  # overlap is seen down to a quarter of a line, and targets may lie beyond it
 RUN_LENGTH = 16  # of the runs of numbers that are looked for in other examples
 NEARLY_ALL = 0.9
 LEAKING = 0.25  # the share of held-out examples seen in training, beyond chance
@@ -109,8 +110,7 @@ def overlap_reach(example_at: Callable[[int], Example], size: int) -> int:
         unrelated, distance = misfit(view, far), 1
         while distance < far and misfit(view, distance) < CLOSER * unrelated - 1e-9:
             distance *= 2
-        # Overlap is seen down to a quarter of a line, and targets may lie beyond it.
-        reach = max(reach, 3 * distance if distance > 1 else 0)
+        reach = max(reach, GAP_IN_REACHES * distance if distance > 1 else 0)
     return reach
 
 

@@ -47,6 +47,7 @@ def split_indexed(indexed: IndexedData, hold_out: bool, seed: int) -> TrainingDa
         split = _WholeBatches(indexed, epoch, survey, seed)
         if indexed.is_sequential and split.recurrence:  # repeats in every batch, or too few batches
             split = _Examples(indexed, used, survey, seed)
+    split.redundancy = survey.redundancy if survey else 1.0
     split.batches_per_epoch = stated_length(indexed.loader)
     split.batch_size = len(epoch[0]) if epoch else None
     return split
@@ -65,13 +66,16 @@ class _Examples(TrainingData):
         self._held: Mask | None = None
         self._allowed = np.ones(indexed.size, dtype=bool)
         self._stretches = STRETCHES if survey and survey.gap else 0
+        self._kinds = survey.kinds if survey and not survey.gap else None
         examples = int(used.sum())
         if survey:
             share = SMALL_DATA_HELD_OUT_SHARE if examples < SMALL_DATA_EXAMPLES else HELD_OUT_SHARE
             held, allowed = self._sides(indexed.size, survey, share, seed)
             if (held & used).any() and (allowed & used).sum() >= LEAST_KEPT * examples:
                 self.kind, self._held, self._allowed = "examples", held, allowed
-                examples = round(examples * allowed.mean())
+                examples = round(
+                    examples * allowed.mean() / (1 if self._kinds is None else survey.redundancy)
+                )
             self.recurrence = float(self._held is None or survey.leaks(held, allowed))
         if examples >= FEWEST_SCALE_MODEL_EXAMPLES:
             self.smallest_fraction = min(
@@ -90,9 +94,16 @@ class _Examples(TrainingData):
         held = choose(survey.kinds == np.arange(size), share, seed)
         return held, ~survey.with_equals(held)
 
+    def _share(self, fraction: float, seed: int) -> Mask:
+        if self._kinds is None:
+            return choose(self._allowed, fraction, seed, self._stretches)
+        # A share of the copies would hold nearly every example, and so would not overfit as the real run does.
+        firsts = self._allowed & (self._kinds == np.arange(len(self._kinds)))
+        return choose(firsts, fraction, seed)[self._kinds]
+
     def endless(self, loader: Any, open_loader: OpenLoader, fraction: float, seed: int) -> Iterator[Batch]:
         indexed = IndexedData(loader)
-        allowed = self._allowed if fraction == 1 else choose(self._allowed, fraction, seed, self._stretches)
+        allowed = self._allowed if fraction == 1 else self._share(fraction, seed)
         size, pending = min(indexed.sampler.batch_size, int(allowed.sum())), list[int]()
 
         def gathered(epoch: Iterator[list[int]]) -> Iterator[list[int]]:

@@ -6,7 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from optadvisor.targets.model_file.content import LEAKING, Example, is_leaking, overlap_reach, single_example
+from optadvisor.targets.model_file.content import (
+    GAP_IN_REACHES,
+    LEAKING,
+    Example,
+    is_leaking,
+    overlap_reach,
+    single_example,
+)
 from optadvisor.targets.model_file.indexed import IndexedData
 from optadvisor.targets.model_file.training_data import FEWEST_EXAMPLES_TO_SPLIT, MOST_EXAMPLES_COMPARED, Mask
 
@@ -63,6 +70,11 @@ class Survey:
         for place, example in zip(self._used.tolist(), self._read(self._used.tolist()), strict=True):
             kinds[place] = first_of.setdefault(example.identity, place)
         return kinds
+
+    @property
+    def redundancy(self) -> float:
+        copies = 1 if self.kinds is None else len(self._used) / len(np.unique(self.kinds[self._used]))
+        return round(max(copies, self.gap / GAP_IN_REACHES), 2)
 
     def with_equals(self, mask: Mask) -> Mask:
         return mask if self.kinds is None else np.isin(self.kinds, self.kinds[mask])

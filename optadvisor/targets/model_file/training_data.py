@@ -31,6 +31,7 @@ class TrainingData(ABC):
     kind: HeldOutKind = "upcoming"
     smallest_fraction = 1.0
     batches_per_epoch: int | None = None
+    redundancy = 1.0  # about how many times an epoch shows the same content, in repeats or in overlaps
     batch_size: int | None = None  # where the loader states it
     # The share of what probes are scored on that each training batch gives away; 1 for a split that leaks.
     recurrence = 0.0
