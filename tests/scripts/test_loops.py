@@ -143,6 +143,24 @@ def test_a_long_runs_scheduler_is_stepped_without_it(script):
     assert job.profile.current.curve.squeezed(3)[0, "lr"] == pytest.approx([0.02, 0.002, 0.0002], rel=0.01)
 
 
+def test_a_long_run_that_sets_its_rate_by_epoch_is_read_a_batch_an_epoch(script):
+    job = script(
+        """
+        loader, batches = DataLoader(loader.dataset, 1), 0
+        for epoch in range(90):
+            optimizer.param_groups[0]["lr"] = 0.01 * 0.1 ** (epoch // 30)
+            for x, y in loader:
+                learn(x, y)
+                if (batches := batches + 1) > 1000:
+                    os._exit(1)
+            print("val loss", evaluate())
+        """,
+        epochs=90,
+    )
+    assert (job.profile.steps, job.profile.script.unseen) == (90 * 320, ())
+    assert job.profile.current.curve.squeezed(3)[0, "lr"] == pytest.approx([0.01, 0.001, 0.0001])
+
+
 @pytest.mark.parametrize(
     "reaction",
     ["plateau.step(loss)", "if loss >= best: optimizer.param_groups[0]['lr'] *= 0.1"],

@@ -15,6 +15,7 @@ from optadvisor.targets.script.lines import Line, running_line
 from optadvisor.targets.script.rates import machinery_at, watch_rates
 
 MOST_READINGS = 5_000
+SETTINGS_KEPT = 8
 
 
 class _Read(float):
@@ -41,6 +42,7 @@ class ScheduleReader:
         self._steps_taken, self._marks_reads = steps_taken, marks_reads
         self.scheduler_lines: dict[object, dict[Line | None, None]] = {}
         self.is_set_by_hand = False
+        self.set_after: set[int] = set()  # the first few numbers of steps after which a rate was set
         self.hand_lines: dict[Line, None] = {}
         self.relative_writes: set[str] = set()
         self.plateau: ReduceLROnPlateau | None = None
@@ -63,6 +65,8 @@ class ScheduleReader:
     def written(self, place: int, rate: float, frame: FrameType) -> float:
         owner = machinery_at(frame)
         self.is_set_by_hand |= owner is None
+        if len(self.set_after) < SETTINGS_KEPT and not isinstance(owner, Optimizer):
+            self.set_after.add(self._steps_taken())
         if owner is None and (line := running_line()):
             self.hand_lines[line] = None
             if isinstance(rate, _Read):

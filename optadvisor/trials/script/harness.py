@@ -239,7 +239,7 @@ class Harness(ABC):
             self._end_step()
 
     def _backward(self, original: Callable[..., Any], tensors: Any, *given: Any, **named: Any) -> None:
-        if self._is_in_backward:  # as under activation checkpointing
+        if self._is_in_backward or not self.optimizers:  # as under activation checkpointing, or in its set-up
             return original(tensors, *given, **named)
         self._is_in_backward = True
         try:

@@ -79,12 +79,12 @@ class Survey(Harness):
         if not self.is_ready:
             self.seen.early_loaders.append(loader)
         if loader is self.loaders.training and self.steps and torch.is_grad_enabled():
-            self._epoch_steps.setdefault("loader", self.steps)
+            per_epoch = self._epoch_steps.setdefault("loader", self.steps)
+            if self.loaders.epoch_limit:  # the steps that were left out
+                self.steps = math.ceil(self.steps / per_epoch) * per_epoch
         self.seen.loader_lines.setdefault(self.loaders.ordinal(loader), running_line())
 
     def on_pass(self, loss: Tensor) -> None:
-        if not self.optimizers:
-            return
         weights = [weight for optimizer in self.optimizers for weight in weights_of(optimizer)]
         self.first.before_backward(loss, weights, self.framework.model if self.framework else None)
         self._on_any_pass()
@@ -131,7 +131,12 @@ class Survey(Harness):
             optimizer, (self.optimizers.index(optimizer), self._built_at[optimizer][1])
         )
         self.seen.sizes.setdefault(optimizer, len(weights_of(optimizer)))
-        self.schedule.record(self.steps - (not self.losses), [optimizer], self._length)
+        step = self.steps - (not self.losses)
+        if self.loaders.epoch_limit:  # which stands for its whole epoch
+            for end in (step, step + self._epoch_steps["loader"] - 1):
+                self.schedule.record(end, [optimizer], None)
+        else:
+            self.schedule.record(step, [optimizer], self._length)
         return result
 
     def _check_stepping(self, optimizer: Optimizer) -> None:
@@ -219,7 +224,8 @@ class Survey(Harness):
         if not self.coasting:
             self.refuse(f"ends after {self.steps} steps, which are too few to race on.")
         if not self._has_stopped_framework:
-            self.seen.ends_after = self.steps
+            per_epoch = self._epoch_steps["loader"] if self.loaders.epoch_limit else 1
+            self.seen.ends_after = self.steps = math.ceil(self.steps / per_epoch) * per_epoch
             self.seen.stops_early = any(STOPS_EARLY.search(text) for text in self._texts)
             if self._epoch is not None or (
                 self.loaders.training is not None and not self.loaders.is_in_epoch
@@ -238,15 +244,22 @@ class Survey(Harness):
             self.seen.goes_on = True
             if self.finder.has_a_way or (self.steps > 2 * length and batches > SHORT_RUN):
                 self._conclude()
-        elif (
-            length * self.first.accumulate > SHORT_RUN
-            and self.finder.has_a_way
-            and not self._sets_rate_by_hand
-        ):
-            cadences = self.schedule.cadences()
+        elif length * self.first.accumulate > SHORT_RUN and self.finder.has_a_way:
+            cadences = None if self._sets_rate_by_hand else self.schedule.cadences()
             if cadences is not None and len(cadences) <= len(self.seen.hosts):
                 self.schedule.extend(cadences, list(self.seen.hosts), length)
                 self._conclude()
+            if self._goes_by_epochs() and not self.known.careful and not self.framework:
+                self.loaders.epoch_limit = self.first.accumulate
+
+    def _goes_by_epochs(self) -> bool:
+        """Whether it counts epochs, and has set its rate after each of the first two and at no other time."""
+        per_epoch = self._epoch_steps.get("loader", 0)
+        is_regular = self.steps == 2 * per_epoch and self.schedule.set_after - {0} == {
+            per_epoch,
+            2 * per_epoch,
+        }
+        return is_regular and epoch_counter() is not None
 
     @property
     def _steps_per_epoch(self) -> int | None:
