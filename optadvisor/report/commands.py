@@ -45,7 +45,7 @@ def next_steps(findings: Findings) -> list[NextStep]:
         steps += _verifying(rival.option, f"Try the {rival.title.lower()} at full length", findings)
     steps.append(NextStep("Write the settings", f"optadvisor export {run} -o optimizer.py"))
     if more:
-        steps.append(NextStep("Race on", f"optadvisor recommend --resume {run} --budget {more}"))
+        steps.append(NextStep("For a surer answer", f"optadvisor recommend --resume {run} --budget {more}"))
     if others:
         flags = [" ".join(option_words(offer.option)) for offer in others]
         steps.append(NextStep("For another option, add", listed(flags, "or")))
@@ -69,7 +69,9 @@ def _in_python(findings: Findings, others: list[Offer], more: str | None) -> lis
     steps.append(NextStep("Write the settings", 'advice.export("optimizer.py")'))
     if more:
         steps.append(
-            NextStep("Race on", f'optadvisor.recommend(..., resume="{findings.run}", budget="{more}")')
+            NextStep(
+                "For a surer answer", f'optadvisor.recommend(..., resume="{findings.run}", budget="{more}")'
+            )
         )
     if others:
         keywords = [f'option="{offer.option.id}"' for offer in others]

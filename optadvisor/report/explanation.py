@@ -7,6 +7,7 @@ from optadvisor.report.lead import MERITS
 from optadvisor.report.scores import digits, ranged
 from optadvisor.report.seeds import fresh_seeds
 from optadvisor.report.settings import fine_print, loop_sentences
+from optadvisor.report.tables import label
 from optadvisor.report.unmeasured import is_meaningless
 from optadvisor.targets.profile import HELD_OUT_KINDS
 from optadvisor.verdict.result import Candidate, Edge, Findings, Tie
@@ -67,11 +68,12 @@ def _choice(first: Candidate, findings: Findings) -> Iterator[str]:
     others = [one.forecast for one in findings.candidates if one.forecast and one != findings.baseline]
     is_ahead = all(sign * first.forecast.score <= sign * other.score for other in others)
     place = "has the best forecast" if is_ahead else "comes first, once the risk of a poor end is counted"
-    yield f"Of the {among} that were tried, {first.name} {place}."
+    yield f"Of the {among} that were tried, {label(first, findings)} {place}."
 
 
 def _tie(tie: Tie, findings: Findings) -> Iterator[str]:
-    names = [findings.profile.candidate(name).name for name in tie.among]
+    labels = {one.optimizer: label(one, findings) for one in reversed(findings.candidates)}
+    names = [labels.get(name, findings.baseline.name) for name in tie.among]
     known = next((one.prior for one in findings.candidates if one.optimizer == tie.among[0]), None)
     if tie.used_rosenbrock:
         why = f"on a test problem's ranks, and not on your model. {known or ''}".strip()

@@ -80,7 +80,7 @@ def _comparison(forecast: Forecast, findings: Findings) -> Iterator[str]:
 
 def _savings(best: Option, forecast: Forecast, findings: Findings) -> Iterator[str]:
     share, theirs = forecast.share_of_steps, findings.baseline_seconds
-    if share is not None and share <= WORTH_SAYING:
+    if findings.verdict == "switch" and share is not None and share <= WORTH_SAYING:
         result = "your present result" if findings.profile.current else "the default's result"
         said = f"It should reach {result} in a run of about {percent(share)} of the steps"
         if best.seconds and theirs and duration(share * best.seconds) != duration(theirs):

@@ -15,6 +15,8 @@ def fresh_seeds(pairs: Confirmation, findings: Findings) -> str:
     shown, name = max(digits(findings), LEAST_DIGITS), findings.profile.candidate(pairs.optimizer).name
     if pairs.settings:
         name += f" at lr {rate(pairs.settings.lr)}"
+        if (own := findings.baseline.settings) and own.optimizer == pairs.optimizer:
+            name += f" and weight decay {rate(pairs.settings.weight_decay)}"
     theirs = (
         "your present set-up" if pairs.settings and pairs.settings.is_baseline else baseline_name(findings)
     )

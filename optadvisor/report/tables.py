@@ -53,7 +53,8 @@ def raced(findings: Findings) -> list[Candidate]:
 
 def label(entry: Candidate, findings: Findings) -> str:
     if entry != findings.baseline:
-        return f"{entry.name}, retuned" if entry.settings and entry.settings.is_baseline else entry.name
+        is_own = entry.settings is not None and entry.settings.is_baseline
+        return entry.name.replace("your", "your retuned", 1) if is_own else entry.name
     return f"{entry.name} now" if findings.profile.current else f"default {entry.name}"
 
 
@@ -69,7 +70,7 @@ def forecast_table(findings: Findings) -> Table | None:
     headings = {
         "optimizer": "optimizer",
         "lr": "lr",
-        "decay": "decay",
+        "decay": "weight decay",
         "forecast": findings.score_name,
         "range": "80% range",
         "chance": "chance better",
@@ -159,7 +160,7 @@ def probe_tables(findings: Findings) -> list[Table]:
     headings = {
         "optimizer": "optimizer",
         "lr": "lr",
-        "decay": "decay",
+        "decay": "weight decay",
         "score": findings.score_name,
         **{f"other {name}": name for name in others},
         "auc": "AUC",
@@ -169,11 +170,16 @@ def probe_tables(findings: Findings) -> list[Table]:
     tables: list[Table] = []
     for length, entries in by_length(findings).items():
         rows = [Row(one, _probe_cells(one, findings, others)) for one in entries]
-        title = "Measured in" if tables else "Measured in short trial runs (probes) of"
+        title = "Measured in probes of" if tables else "Measured in short trial runs (probes) of"
         if length == (findings.steps, 1):
             title = "Measured in trial runs (probes) of all"
         tables.append(Table.of(f"{title} {length_words(length)}", headings, rows))
     return tables
+
+
+def _fold(decades: float) -> str:
+    factor = float(f"{10**decades:.2g}")
+    return f"{factor:g}-fold" if factor > 1 else "very narrow"
 
 
 def _probe_cells(entry: Candidate, findings: Findings, others: Iterable[str]) -> dict[str, str]:
@@ -191,7 +197,5 @@ def _probe_cells(entry: Candidate, findings: Findings, others: Iterable[str]) ->
         **{f"other {name}": _cell(entry.other_scores.get(name), measured) for name in others},
         "auc": _cell(entry.auc, measured),
         "behavior": entry.behavior or MISSING,
-        "robustness": _cell(
-            entry.robustness if are_rates_its else None, lambda decades: f"{10**decades:.1f}-fold"
-        ),
+        "robustness": _cell(entry.robustness if are_rates_its else None, _fold),
     }

@@ -18,7 +18,7 @@ COLUMNS = {
         "AUC",
         "The area under the training loss curve (not ROC). Lower means that the loss fell sooner.",
     ),
-    "robustness": ("safe lr range", "The factor by which the rate can vary and score about as well."),
+    "robustness": ("safe lr range", "How far the rate can vary, among those tried, and score about as well."),
 }
 GENERAL = {
     "probe": "A whole training run in small, with its own warm-up and decay.",

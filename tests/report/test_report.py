@@ -71,7 +71,7 @@ def test_shorter_probes_have_their_own_table_and_are_not_plotted():
     longer, shorter = probe_tables(advice)
     assert [row.cells["optimizer"] for row in longer.rows] == names
     assert longer.rows[0].cells["lr"] == "-"  # the first release did not store that probe's rate
-    assert (shorter.title, shorter.grid[1][0]) == ("Measured in 25 steps", "LAMB")
+    assert (shorter.title, shorter.grid[1][0]) == ("Measured in probes of 25 steps", "LAMB")
 
 
 def test_the_valley_has_the_runs_own_steepness():
