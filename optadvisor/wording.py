@@ -13,7 +13,8 @@ def duration(seconds: float) -> str:
 
 def size(count: float) -> str:
     """Bytes, in the decimal units that `--memory` takes."""
-    unit, scale = next((pair for pair in (("GB", 1e9), ("MB", 1e6)) if count >= pair[1]), ("kB", 1e3))
+    units = (("GB", 1e9), ("MB", 1e6), ("kB", 1e3))
+    unit, scale = next((pair for pair in units if count >= pair[1]), ("B", 1))
     return f"{float(f'{count / scale:.3g}'):g} {unit}"
 
 

@@ -57,7 +57,8 @@ def reasons(findings: Findings) -> Iterator[str]:
 
 
 def _choice(first: Candidate, findings: Findings) -> Iterator[str]:
-    if (tie := findings.tie) and len(tie.among) > 1:
+    is_verified = findings.confirmation and findings.confirmation.verified  # which came after any tie
+    if (tie := findings.tie) and len(tie.among) > 1 and not is_verified:
         yield from _tie(tie, findings)
         return
     rivals = {one.optimizer for one in findings.candidates if one.status != "skipped"}
@@ -80,7 +81,8 @@ def _tie(tie: Tie, findings: Findings) -> Iterator[str]:
     elif tie.decided_by == "own-optimizer":
         why = "because you already use it"
     else:
-        why = f"because {MERITS[tie.decided_by]}" if tie.decided_by else "by a hair"
+        other = names[tie.among.index(tie.best_forecast)]
+        why = f"because {MERITS[tie.decided_by].format(other)}" if tie.decided_by else "by a hair"
     close = sentence(f"{listed(names)} are too close for the forecast to tell apart")
     yield f"{close} {sentence(f'{names[0]} comes first {why}')}"
 

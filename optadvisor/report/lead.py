@@ -14,10 +14,10 @@ from optadvisor.wording import chance, duration, percent, rate, sentence
 
 WORTH_SAYING = 0.9  # a share of the steps; a smaller saving is within the forecast's error
 MERITS: dict[Criterion, str] = {
-    "auc": "its training loss falls sooner",
-    "behavior": "its training loss is steadier",
-    "robustness": "it does well over a wider range of rates",
-    "cost": "its steps cost less",
+    "auc": "its training loss falls sooner than with {}",
+    "behavior": "its training loss is steadier than with {}",
+    "robustness": "it does well over a wider range of rates than {}",
+    "cost": "its steps should cost less than with {}",
 }
 
 
@@ -36,7 +36,7 @@ def headline(findings: Findings) -> str:
 
 
 def confidence(findings: Findings) -> str:
-    best, forecast = option_of(findings, "best"), None if is_meaningless(findings) else findings.forecast
+    best, forecast = option_of(findings, "best"), findings.forecast
     said: list[str | None] = []
     if forecast and best.is_baseline:
         said += [f"{_opening(findings)}: {ranged(forecast, digits(findings))}.", _why_it_stands(findings)]
@@ -69,11 +69,12 @@ def _comparison(forecast: Forecast, findings: Findings) -> Iterator[str]:
     yield f"{_opening(findings)}: {ranged(forecast, shown)}, against {ranged(forecast.baseline, shown)} {against}."
     yield f"Chance that it is better: {chance(forecast.chance_better)}."
     if findings.merit:
-        yield f"It is about as good, and you asked for {findings.request.priority}: {MERITS[findings.merit]}."
+        merit = MERITS[findings.merit].format(baseline_name(findings))
+        yield f"It is about as good, and you asked for {findings.request.priority}: {merit}."
     odds, steps = forecast.chance_better_at_equal_time, forecast.equal_time_steps or findings.steps
     if forecast.at_equal_time and odds is not None and odds < 0.5 and steps < findings.steps:
         yield (
-            f"At equal time it would lose: in the time that {baseline_name(findings)} takes it makes about "
+            f"At equal time it would lose: in the time that {baseline_name(findings)} takes it should make about "
             f"{steps:,} steps, for a forecast of {ranged(forecast.at_equal_time, shown)}."
         )
 

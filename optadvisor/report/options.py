@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from optadvisor.report.answer import Answer
 from optadvisor.report.scores import digits, ranged
 from optadvisor.report.settings import baseline_name, changes, describe
-from optadvisor.report.unmeasured import is_meaningless
 from optadvisor.verdict.result import Findings, Interval, Option, OptionId, Recommendation
 from optadvisor.wording import chance, percent, sentence
 
@@ -47,11 +46,18 @@ def offer_of(option: Option, findings: Findings) -> Offer:
     return Offer(option, title, findings.steps, forecast, forecast.chance_better)
 
 
+def _is_barely_shorter(offer: Offer, findings: Findings) -> bool:
+    """The recommendation again, less so few steps that no timing could tell."""
+    is_same = offer.is_timed and offer.option.recommendation == findings.recommendation
+    return is_same and offer.steps > (1 - SAME_COST) * findings.steps
+
+
 def offers(findings: Findings) -> list[Offer]:
     """The options that differ from the baseline and from each other, after the baseline's challenger."""
-    if is_meaningless(findings):
+    if findings.forecast is None:
         return []
     shown = [offer_of(one, findings) for one in findings.options if not (one.same_as or one.is_baseline)]
+    shown = [one for one in shown if not _is_barely_shorter(one, findings)]
     rival = findings.challenger
     if rival is None or rival.forecast is None:
         return shown
@@ -87,7 +93,9 @@ def offer_sentence(offer: Offer, findings: Findings) -> str:
     option = offer.option
     said = [f"{offer.title}: {action(option, findings)}"]
     if offer.is_timed:
-        said[0] += f", for {offer.steps:,} steps, which take about as long as {baseline_name(findings)}'s run"
+        said[0] += (
+            f", for {offer.steps:,} steps, which should take about as long as {baseline_name(findings)}'s run"
+        )
     if offer.interval:
         said.append(f"forecast {ranged(offer.interval, digits(findings))}")
         if offer.chance_better is not None:

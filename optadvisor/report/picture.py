@@ -6,7 +6,6 @@ from optadvisor.report.options import Offer, offers
 from optadvisor.report.plots import colours
 from optadvisor.report.scores import digits
 from optadvisor.report.tables import label
-from optadvisor.report.unmeasured import is_meaningless
 from optadvisor.verdict.result import Findings, Interval
 from optadvisor.wording import capital, chance, figure
 
@@ -41,7 +40,7 @@ class Picture:
 
 
 def forecast_picture(findings: Findings) -> Picture | None:
-    if findings.forecast is None or is_meaningless(findings):
+    if findings.forecast is None:
         return None
     shown, theirs, places = digits(findings), findings.forecast.baseline, colours(findings)
     bars = [

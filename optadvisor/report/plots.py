@@ -39,7 +39,7 @@ def plots(advice: Findings) -> dict[str, Plot]:
     """Those that have something to show, of "curves", "rates" and "paths". Each holds one length of probe."""
     if not (groups := by_length(advice)):
         return {}
-    length, alike = max(groups.items(), key=lambda group: len(group[1]) > 1)  # the first with several
+    length, alike = max(groups.items(), key=lambda group: _can_be_compared(group[1]))
     places = colours(advice)
 
     def lines(field: str, entries: Iterable[Candidate]) -> list[Line]:
@@ -57,8 +57,8 @@ def plots(advice: Findings) -> dict[str, Plot]:
             tried.setdefault(
                 (one.rates_at.steps, one.rates_at.data_fraction) if one.rates_at else None, []
             ).append(one)
-        at, entries = max(tried.items(), key=lambda group: sum(len(one.rates) - 1 for one in group[1]))
-        if rates := lines("rates", entries):
+        at, entries = max(tried.items(), key=lambda group: _worth(group[1], swept[0]))
+        if any(len(one.rates) > 1 for one in entries) and (rates := lines("rates", entries)):
             found["rates"] = _rates_plot(rates, at, advice)
     if advice.request.source.target == "rosenbrock" and (paths := lines("path", alike)):
         b = _steepness(advice.request.source.arguments)
@@ -66,6 +66,15 @@ def plots(advice: Findings) -> dict[str, Plot]:
         y_range = around_minimum(y for line in paths for _, y in line.points)
         found["paths"] = Plot("Paths on the valley", caption, paths, "x", "y", y_range, valley=b)
     return found
+
+
+def _can_be_compared(entries: Sequence[Candidate]) -> bool:
+    return sum(one.status == "ok" for one in entries) > 1
+
+
+def _worth(entries: Sequence[Candidate], leader: Candidate) -> tuple[bool, int]:
+    """Of a plot of their rates: whether it has a line for the leader, and how many segments it has."""
+    return leader in entries and len(leader.rates) > 1, sum(len(one.rates) - 1 for one in entries)
 
 
 def colours(advice: Findings) -> dict[str, int | None]:

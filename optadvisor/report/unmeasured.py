@@ -3,20 +3,26 @@
 from optadvisor.verdict.result import Findings, Unmeasured
 
 CAUSES: dict[Unmeasured, str] = {
-    "no-probes": "No trial run was finished, so this rests on what is known of other models.",
+    "no-probes": "No trial run was finished, so nothing was compared.",
     "too-short": "The trial runs, of at most {longest:,} steps, were too few or too short to prove it either way.",
     "nothing-learned": (
         "Nothing learned: no trial run ended clearly better than the untrained model. Check the data and the "
         "loss, or allow longer trial runs with a larger --budget."
     ),
-    "doubt": "{doubt}",
+    "doubt": "Nothing could be ranked. {doubt}",
 }
 
 
 def cause(findings: Findings) -> str | None:
     if findings.unmeasured is None:
         return None
-    return CAUSES[findings.unmeasured].format(longest=findings.longest_probe, doubt=findings.doubt)
+    said = CAUSES[findings.unmeasured].format(longest=findings.longest_probe, doubt=findings.doubt)
+    is_blind = findings.forecast is None and findings.profile.current is None
+    return (
+        said
+        + " The guess rests on other models alone, so its chance of doing well on yours is unknown."
+        * is_blind
+    )
 
 
 def is_meaningless(findings: Findings) -> bool:

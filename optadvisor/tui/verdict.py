@@ -12,14 +12,17 @@ from optadvisor.wording import duration
 def _hint(advice: Advice, is_finished: bool) -> str:
     if not is_finished:
         return "Stopped early. This is what was measured so far; press r to resume."
+    said = []
     if advice.unconfirmed:
-        return (
-            f"Press c to try {advice.profile.candidate(advice.unconfirmed).name} against it on fresh seeds."
+        said.append(
+            f"Press c to try {advice.profile.candidate(advice.unconfirmed).name} briefly on fresh seeds."
         )
     if larger := larger_budgets(advice):
-        times = ", ".join(f"{budget(one)} {duration(one.seconds)}" for one in larger)
-        return f"Press m for a surer answer: {times}."
-    return "Press m to give this run more budget." * (advice.verdict == "unmeasured" and not advice.doubt)
+        times = ", ".join(f"{budget(one)} in {duration(one.seconds)}" for one in larger)
+        said.append(f"Press m for a surer answer: {times}.")
+    elif advice.verdict == "unmeasured" and not advice.doubt:
+        said.append("Press m to give this run more budget.")
+    return " ".join(said)
 
 
 class Verdict(Vertical):

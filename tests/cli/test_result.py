@@ -50,7 +50,7 @@ def test_the_widest_cells_still_leave_room_for_the_evidence():
 
 
 def test_every_kind_of_result_prints_and_users_text_stays_text(on_terminal):
-    assert "Best rival: SOAP" in on_terminal(unconfirmed(stored_advice()))
+    assert "Best rival: Muon" in on_terminal(unconfirmed(stored_advice()))
     shown = on_terminal(
         unmeasured(stored_advice()).model_copy(update={"limits": ("Failed: [/red] :smile: [3, 4]",)})
     )

@@ -26,7 +26,7 @@ class Page(HTMLParser):
         self.text += data
 
 
-@pytest.mark.parametrize(("name", "charts"), [("digits", 3), ("released", 2), ("rosenbrock", 3)])
+@pytest.mark.parametrize(("name", "charts"), [("digits", 3), ("released", 2), ("rosenbrock", 4)])
 def test_the_page_holds_the_result_and_needs_no_network(name, charts):
     advice = stored_advice(name)
     page = Page(advice)
@@ -55,7 +55,7 @@ def test_users_text_stays_text():
 
 
 def test_an_unconfirmed_leader_is_marked_and_an_unmeasured_run_has_no_charts():
-    assert "Best rival: SOAP" in Page(unconfirmed(stored_advice())).text
+    assert "Best rival: Muon" in Page(unconfirmed(stored_advice())).text
     page = Page(unmeasured(stored_advice()))
     assert "Best guess, not proven" in page.text
     assert "svg" not in page.tags and "AUC" not in page.text

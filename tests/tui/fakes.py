@@ -62,7 +62,14 @@ def unconfirmed(advice, priority="speed"):
 
 def unmeasured(advice):
     baseline = advice.baseline.model_validate({"optimizer": "adamw", "name": "AdamW", "status": "skipped"})
-    nothing = {"candidates": (), "baseline": baseline, "confirmation": None, "forecast": None, "options": ()}
+    nothing = {
+        "candidates": (),
+        "heats": (),
+        "baseline": baseline,
+        "confirmation": None,
+        "forecast": None,
+        "options": (),
+    }
     cause = {"verdict": "unmeasured", "unmeasured": "no-probes", "longest_probe": 0, "prospect": None}
     return tell(advice.model_copy(update=nothing | cause | {"outlook": BUDGETS}))
 

@@ -80,7 +80,7 @@ async def test_the_mouse_alone_reaches_a_saved_file(pilot, core, folder):
     ]:
         await pilot.click(target)
         await sees(pilot, phrase)
-    assert "lr=0.024" in (folder / "optimizer.py").read_text()
+    assert f"lr={core.advice.recommendation.lr}" in (folder / "optimizer.py").read_text()
 
 
 @walks
@@ -269,7 +269,7 @@ async def test_a_stopped_race_keeps_its_result_and_resumes(pilot, core, folder):
     core.finish.set()  # it ends behind the help
     await pilot.pause(0.2)
     await pilot.press("escape")
-    await sees(pilot, "Verdict", "More budget")
+    await sees(pilot, "Verdict", "Race on")
     assert core.calls[-1] == ("resume", RUN, None)
     await pilot.press("escape")
     await sees(pilot, "Start the race")
@@ -296,7 +296,7 @@ async def test_a_race_that_fails_or_stops_while_loading_goes_back_to_the_plan(pi
 async def test_another_priority_ranks_again_and_its_leader_can_be_confirmed(pilot, core, folder):
     await to_result(pilot)
     await pilot.press("c", "p")
-    await sees(pilot, "Keep the default", "Best rival: SOAP", "Press c to try SOAP")
+    await sees(pilot, "Keep the default", "Best rival: Muon", "Press c to try Muon")
     assert core.calls == [("rank", "speed")]
     await pilot.press("c")
     await sees(pilot, "Verdict: switch")
@@ -390,7 +390,7 @@ async def test_exports_are_saved_or_copied_and_replace_only_when_told_to(pilot, 
     (folder / "optimizer.json").write_text("mine")
     await to_result(pilot)
     await pilot.press("e", "x")
-    assert pilot.app.clipboard == "optadvisor recommend digits --budget 4x"
+    assert pilot.app.clipboard == "optadvisor recommend digits --budget 3x"
     pilot.app.screen.query_one("#optimizer").value = Choice("lamb")
     await pilot.press("f", "c")
     await sees(pilot, '"optimizer": "lamb"', "Copied")

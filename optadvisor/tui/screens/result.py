@@ -79,7 +79,7 @@ class ResultScreen(Page[None]):
 
     def buttons(self) -> ComposeResult:
         yield Horizontal(Label("Priority"), priority_menu(self.advice.request.priority), classes="field")
-        yield button("More budget", "extend")
+        yield button("Race on", "extend")
         yield button("Resume", "resume", is_main=True)
         yield button("Confirm", "confirm")
         yield button("Verify", "verify")
