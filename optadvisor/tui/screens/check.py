@@ -81,7 +81,7 @@ class CheckScreen(Page[None]):
             yield field("Batch size", "batch-size", str(target.batch_size or ""), hint).add_class(
                 "of-model-file"
             )
-            score = field("Score", "score", target.score or "", "the label before it in the script's output")
+            score = field("Score", "score", target.score or "", "the label that the script prints")
             directions = Select(DIRECTIONS, value=target.maximize, allow_blank=False, compact=True)
             yield Horizontal(score, directions, classes="field of-script")
         with VerticalScroll(id="found", classes="panel"):
