@@ -15,6 +15,7 @@ from optadvisor.evidence.jumps import jumps
 from optadvisor.evidence.traits import Traits
 
 NEGLIGIBLE = 0.01  # a movement of the loss, as a share of its value
+_EXPLODED = 5  # times the first loss, which even a few points can show
 _MOST_REMARKS = 3
 
 
@@ -83,6 +84,9 @@ def _of_finite(curve: Curve) -> Reading:
             return Reading(finding, losses, (*remarks, *causes(curve, point)))
 
     finding = classify([losses])
+    if finding.too_few_points and not excused and losses[-1] > _EXPLODED * losses[0] > 0:
+        evidence = f"The loss goes from {losses[0]:.3g} up to {losses[-1]:.3g}."
+        finding = Finding(behavior="diverged", evidence=evidence)
     if excused:
         remarks += excused[:_MOST_REMARKS]
         if len(excused) > _MOST_REMARKS:

@@ -40,6 +40,11 @@ def test_a_few_epochs_can_show_overfitting(diagnosed):
     assert found.too_few_points and "overfits from epoch 2 on" in said(found)
 
 
+def test_a_few_epochs_can_show_an_explosion(diagnosed):
+    assert diagnosed(loss=[2.3, 1.9, 14.0, 380.0]).behavior == "diverged"
+    assert diagnosed(loss=[2.3, 1.9, 2.4]).too_few_points
+
+
 def test_a_held_out_nan_is_not_passed_over(diagnosed):
     found = diagnosed(loss=FALL, val_loss=now_and_then(np.where(LATE, np.nan, FALL)))
     assert "'val_loss' is not finite from step 419" in said(found)
