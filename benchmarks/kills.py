@@ -36,7 +36,7 @@ def attempt(seconds):
             return None
         output.seek(0)
         result = json.load(output)
-    return result["recommendation"], result["confirmation"], result["cost"]["steps"]
+    return result["recommendation"], result["verdict"], result["cost"]["steps"]
 
 
 def is_alive(process):

@@ -16,6 +16,11 @@ class Slot:
 
     device: str
     report: Callable[[Any], None]  # sends a note to the caller, and shows that the job is alive
+    retire: Callable[[], None] = lambda: None  # asks that this process be given no further job
+
+    def device_for(self, inspected: str) -> str:
+        """The meaning of "auto" is settled by the inspection, which may have found that a model cannot run on a GPU."""
+        return inspected if self.device == "auto" else self.device
 
 
 def usable_cores() -> int:

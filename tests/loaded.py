@@ -24,7 +24,7 @@ class Loaded:
         close_workload()
         self.source = find_source(path, **options)
         self.profile = inspect_workload(SLOT, self.source, 0)
-        self.workload = open_workload(self.source, 0, "cpu")
+        self.workload = open_workload(self.source, 0, SLOT.device)
         self.names = self.workload.definition.compute_loss.__globals__
 
     def train(self, *trials, lanes=False, folds=False):

@@ -35,9 +35,10 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Take a few steps of a script or a model file, validate, and say what was understood."""
+    from optadvisor.execution.devices import local_workers
     from optadvisor.progress import progress_bar
     from optadvisor.report.preview import understood
-    from optadvisor.session.runner import Session, local_workers
+    from optadvisor.session.runner import Session
 
     arguments = file_arguments(context, b, data)
     source = find_source(

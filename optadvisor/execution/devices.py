@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from optadvisor.errors import InputError
+from optadvisor.execution.capacity import fitting_workers
 from optadvisor.execution.cluster import ClusterExecutor
 from optadvisor.execution.interface import Executor
 from optadvisor.execution.local import LocalExecutor
 from optadvisor.slot import usable_cores
+from optadvisor.targets.profile import Profile
 from optadvisor.targets.shipping import pack
 
 STARTED_AT_ONCE = 4
@@ -28,6 +30,10 @@ def parse_devices(text: str | None) -> list[str]:
     return devices
 
 
+def local_workers(profile: Profile, device: str | None) -> int:
+    return fitting_workers(profile, len(set(parse_devices(device))))
+
+
 def open_executor(
     device: str | None,
     cluster: str | None = None,
@@ -36,7 +42,7 @@ def open_executor(
     most_workers: int | None = None,
     model_file: Path | None = None,
 ) -> Executor:
-    """A worker for each core or each named GPU. Under "auto", lower `slots` to 1 if that proves a GPU."""
+    """A worker for each core or each named GPU. Once the workload is known, `fit` the executor to it."""
     devices = parse_devices(device)
     if cluster is not None:
         return ClusterExecutor(cluster, devices[0], usable_cores(), pack(model_file) if model_file else None)

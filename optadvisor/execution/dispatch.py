@@ -26,26 +26,43 @@ class Dispatcher:
 
     def run(self, cohorts: Sequence[Cohort]) -> Iterator[tuple[int, list[Outcome]]]:
         """Each cohort's index and outcomes, as it ends."""
-        troubled = []
+        troubled: dict[int, Result] = {}
         for index, result in self._attempt(cohorts):
             if isinstance(result, list) and not _is_troubled(result):
                 yield index, result
-                continue
-            troubled.append(index)
-            if isinstance(result, Mismatch):
-                # Unseeded data differs from load to load. The first worker holds what was inspected.
-                self.executor.slots = 1
-            elif not isinstance(result, Lost) or "SIGKILL" in result.reason:  # how the system frees memory
-                self.executor.slots = max(1, self.executor.slots // 2)
-        # The very same cohort first, so that a passing fault does not change the answer.
-        for place, result in list(self._attempt([cohorts[index] for index in troubled])):
-            cohort = cohorts[troubled[place]]
-            if _is_troubled(result) and len(cohort.trials) > 1:
-                alone = dict(
-                    self._attempt([cohort.model_copy(update={"trials": (t,)}) for t in cohort.trials])
-                )
-                result = [_outcomes(alone[lane])[0] for lane in sorted(alone)]
-            yield troubled[place], _outcomes(result)
+            else:
+                troubled[index] = result
+                self._make_room(result)
+        # The very same cohort first, so that a passing fault does not change the answer. An assert is no such.
+        again = [index for index, result in troubled.items() if not _has_asserted(result)]
+        troubled |= {again[place]: result for place, result in self._attempt([cohorts[at] for at in again])}
+        for index, result in troubled.items():
+            yield index, self._settled(cohorts[index], result)
+
+    def _make_room(self, result: Result) -> None:
+        executor = self.executor
+        if isinstance(result, Mismatch):
+            executor.slots = (
+                1  # unseeded data differs from load to load; the first worker holds what was inspected
+            )
+        elif isinstance(result, Lost):
+            if "SIGKILL" in result.reason:  # how the system frees memory
+                executor.slots = max(1, executor.slots // 2)
+        elif any(outcome.out_of_memory for outcome in result):  # leaving a GPU idle frees nothing on another
+            executor.slots = max(min(executor.devices, executor.slots), executor.slots // 2)
+
+    def _settled(self, cohort: Cohort, result: Result) -> list[Outcome]:
+        """A cohort in trouble runs again trial by trial, and such a trial by the plain loop."""
+        if isinstance(result, Mismatch) or not _is_troubled(result):
+            return _outcomes(result)
+        if len(cohort.trials) > 1:
+            parts = [cohort.model_copy(update={"trials": (trial,)}) for trial in cohort.trials]
+        elif cohort.lanes:
+            parts = [cohort.model_copy(update={"lanes": False})]
+        else:
+            return _outcomes(result)
+        results = dict(self._attempt(parts))
+        return [outcome for at, part in enumerate(parts) for outcome in self._settled(part, results[at])]
 
     def _attempt(self, cohorts: Sequence[Cohort]) -> Iterator[tuple[int, Result]]:
         timing = self.profile.timing
@@ -66,8 +83,16 @@ class Dispatcher:
             yield index, result
 
 
+def _has_asserted(result: Result) -> bool:
+    return isinstance(result, list) and result[0].lost_device and result[0].status == "diverged"
+
+
 def _is_troubled(result: Result) -> bool:
-    return not isinstance(result, list) or any(outcome.out_of_memory for outcome in result)
+    if not isinstance(result, list):
+        return True
+    if _has_asserted(result):
+        return len(result) > 1  # it is not known which lane did
+    return any(outcome.out_of_memory or outcome.lost_device for outcome in result)
 
 
 def _outcomes(result: Result) -> list[Outcome]:

@@ -3,9 +3,21 @@
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from optadvisor.slot import Slot
+
+if TYPE_CHECKING:
+    from optadvisor.targets.profile import Profile
+
+WORKER_VARIABLES = {
+    "PYTHONHASHSEED": "0",  # or a vocabulary built from a set would differ between workers
+    "PYTHONIOENCODING": "utf-8:backslashreplace",  # what is printed goes to a log, which takes any character
+}
+DEFAULT_VARIABLES = {
+    "THP_MEM_ALLOC_ENABLE": "1",  # torch's huge pages; page faults are much of a large model's step
+    "PYTORCH_ENABLE_MPS_FALLBACK": "1",  # an operation that MPS lacks runs on the CPU
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,10 @@ class Watch:
 
 class Executor(Protocol):
     slots: int  # how many jobs run at once
+    devices: int  # the GPUs, or else 1. Only slots beyond these compete for a device's memory
+
+    def fit(self, profile: "Profile") -> None:
+        """Run as many jobs at once as suits this workload."""
 
     def run(self, jobs: Sequence[Job], watch: Watch) -> Iterator[tuple[int, Any]]:
         """Yield each job's index and result (or `Lost`) as it ends. A job's exception is raised here."""

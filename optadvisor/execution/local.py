@@ -1,7 +1,7 @@
 """Jobs run in worker processes on this machine.
 
-The workers are fresh interpreters, not `multiprocessing` children. Those import the caller's script again,
-outlive a killed parent, and cannot start from inside a terminal app.
+The first worker is a fresh interpreter, not a `multiprocessing` child. Those import the caller's script again,
+outlive a killed parent, and cannot start from inside a terminal app. On Linux the others are forks of it.
 """
 
 import os
@@ -18,32 +18,42 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from optadvisor.execution.interface import Job, Lost, Watch
+from optadvisor.execution.capacity import fitting_workers
+from optadvisor.execution.interface import DEFAULT_VARIABLES, WORKER_VARIABLES, Job, Lost, Watch
+from optadvisor.execution.nursery import CAN_FORK, Forked, Nursery
 from optadvisor.execution.worker import kill_tree
+from optadvisor.targets.profile import Profile
 
 TICK_SECONDS = 0.1
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def _interpreter(
+    device: str, preload: Sequence[str], log: Path, nurseries: Sequence[Nursery]
+) -> "subprocess.Popen[bytes]":
+    sockets = [nursery.theirs.fileno() for nursery in nurseries]
+    arguments = device, " ".join(map(str, sockets)), *preload
+    with log.open("ab") as errors:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-m", "optadvisor.execution.worker", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            pass_fds=sockets,
+            start_new_session=True,  # Ctrl-C reaches the parent alone, which then ends the group
+            env={**DEFAULT_VARIABLES, **os.environ, **WORKER_VARIABLES, **ONE_THREAD},
+        )
+    for nursery in nurseries:
+        nursery.theirs.close()
+    return process
 
 
 class _Worker:
-    def __init__(self, arguments: Sequence[str], log: Path, inbox: "queue.SimpleQueue[_Message]") -> None:
-        with log.open("ab") as errors:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "optadvisor.execution.worker", *arguments],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                start_new_session=True,  # Ctrl-C reaches the parent alone, which then ends the group
-                # One hash seed, or a vocabulary built from a set would differ between workers.
-                env={
-                    "THP_MEM_ALLOC_ENABLE": "1",  # torch's huge pages; page faults are much of a large model's step
-                    **os.environ,
-                    "OMP_NUM_THREADS": "1",
-                    "OPENBLAS_NUM_THREADS": "1",
-                    "PYTHONHASHSEED": "0",
-                },
-            )
+    def __init__(
+        self, process: "subprocess.Popen[bytes] | Forked", inbox: "queue.SimpleQueue[_Message]"
+    ) -> None:
+        self.process = process
         self.heard_at = time.monotonic()
-        self.send(sys.path)
         threading.Thread(target=self._listen, args=(inbox,), daemon=True).start()
 
     def send(self, value: object) -> None:
@@ -74,27 +84,31 @@ class _Worker:
     def kill(self) -> None:
         assert self.process.stdin
         kill_tree(self.process.pid)
-        self.process.wait()
         with suppress(OSError):
-            self.process.stdin.close()
+            self.process.stdin.close()  # which ends a fork too young to have a group of its own
+        self.process.wait()
 
 
 _Message = tuple[_Worker, str, Any]
 
 
 class LocalExecutor:
-    """One worker for each entry of `devices`. Lower `slots` to use fewer."""
+    """Workers take the `devices` in turn. There is one for each entry, until `slots` is changed."""
 
     def __init__(self, devices: Sequence[str], log: Path = Path(os.devnull), preload: Sequence[str] = ()):
-        self.slots = len(devices)
-        self._devices, self._log, self._preload = devices, log, preload
+        self.slots, self.devices = len(devices), len(set(devices))
+        self._names, self._log, self._preload = devices, log, preload
         self._inbox: queue.SimpleQueue[_Message] = queue.SimpleQueue()
         self._workers: dict[int, _Worker] = {}
+        self._nurseries: list[Nursery] = []  # each warmer than the one before
 
     def start(self, count: int) -> None:
-        """Start workers ahead of their jobs, so that they import torch side by side."""
+        """Start workers ahead of their jobs. Where they cannot be forked, they import torch side by side."""
         for place in range(min(count, self.slots)):
             self._worker(place)
+
+    def fit(self, profile: Profile) -> None:
+        self.slots = fitting_workers(profile, self.devices)
 
     def run(self, jobs: Sequence[Job], watch: Watch) -> Iterator[tuple[int, Any]]:
         waiting = deque(enumerate(jobs))
@@ -103,9 +117,9 @@ class LocalExecutor:
         try:
             while waiting or busy:
                 for place in range(self.slots):
-                    if waiting and self._workers.get(place) not in busy:
+                    if waiting and (worker := self._worker(place)) and worker not in busy:
                         index, job = waiting.popleft()
-                        busy[worker := self._worker(place)] = index
+                        busy[worker] = index
                         worker.send(pickle.dumps(job))
                 yield from self._collect(busy, watch)
                 watch.on_tick()
@@ -117,13 +131,16 @@ class LocalExecutor:
 
     def close(self) -> None:
         self._dismiss(list(self._workers.values()))
+        while self._nurseries:
+            self._nurseries.pop().close()
 
     def _collect(self, busy: dict[_Worker, int], watch: Watch) -> Iterator[tuple[int, Any]]:
         with suppress(queue.Empty):
             worker, kind, value = self._inbox.get(timeout=TICK_SECONDS)
             if worker in busy and kind == "note":
                 watch.on_note(busy[worker], value)
-            elif worker in busy and kind == "result":
+            elif worker in busy and kind in ("result", "last"):
+                self._dismiss([worker] if kind == "last" else [])
                 yield busy.pop(worker), value
             elif worker in busy:
                 del busy[worker]
@@ -133,9 +150,21 @@ class LocalExecutor:
                 self._dismiss([worker])
                 yield busy.pop(worker), lost
 
-    def _worker(self, place: int) -> _Worker:
-        if place not in self._workers:
-            self._workers[place] = _Worker([self._devices[place], *self._preload], self._log, self._inbox)
+    def _worker(self, place: int) -> _Worker | None:
+        """None while the first is still importing, for then a fork of it will be ready sooner than another."""
+        if place in self._workers:
+            return self._workers[place]
+        if self._nurseries and self._nurseries[0].state == "awaited":
+            return None
+        device = self._names[place % len(self._names)]
+        forks = (nursery.fork(device) for nursery in reversed(self._nurseries) if nursery.state == "ready")
+        if forked := next(filter(None, forks), None):
+            self._workers[place] = _Worker(forked, self._inbox)
+        else:
+            new = [Nursery(), Nursery()] if CAN_FORK and not self._nurseries else []
+            self._nurseries += new
+            self._workers[place] = _Worker(_interpreter(device, self._preload, self._log, new), self._inbox)
+            self._workers[place].send(sys.path)
         return self._workers[place]
 
     def _dismiss(self, workers: list[_Worker]) -> None:

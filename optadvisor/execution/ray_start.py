@@ -12,6 +12,7 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 from optadvisor.errors import InputError
+from optadvisor.execution.interface import WORKER_VARIABLES
 
 PRIVATE = "local"
 CONNECT_SECONDS = 5
@@ -64,8 +65,7 @@ def connected(address: str, cores: int) -> Iterator[ModuleType]:
         stack.callback(ray.shutdown)
         try:
             with without_dashboard(), redirect_stdout(sys.stderr):
-                # One hash seed, as for local workers.
-                ray.init(address, runtime_env={"env_vars": {"PYTHONHASHSEED": "0"}}, **options)
+                ray.init(address, runtime_env={"env_vars": WORKER_VARIABLES}, **options)
         except (ConnectionError, RuntimeError, ValueError) as error:
             raise InputError(f"Cannot use the Ray cluster at {address}: {error}") from error
         yield ray

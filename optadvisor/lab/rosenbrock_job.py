@@ -16,7 +16,7 @@ from optadvisor.lab.rosenbrock_values import Drawing, Measured, Plan, Row
 from optadvisor.lab.tpe import BATCH, Search
 from optadvisor.lab.valley import Descents
 from optadvisor.slot import Slot
-from optadvisor.targets.model_file.workload import find_device
+from optadvisor.targets.devices import find_device
 from optadvisor.trials.loop import threads
 from optadvisor.trials.recipe import arguments
 from optadvisor.trials.values import Settings

@@ -188,6 +188,6 @@ class Replayable:
         self._stepper.was_asked_phase = True
         return self._stepper.phase()
 
-    def replayed(self) -> None:
+    def replayed(self, steps: int = 1) -> None:
         """Count a step that was replayed. The step that was captured has counted itself."""
-        self._stepper.replayed(1)
+        self._stepper.replayed(steps)

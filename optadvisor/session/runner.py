@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-import psutil
-
 from optadvisor import isolation
 from optadvisor.errors import AdvisorError, InputError, Stopped
 from optadvisor.events import Listener, Progress
@@ -25,7 +23,6 @@ from optadvisor.search.race import run_lap
 from optadvisor.session.events import RunStarted
 from optadvisor.session.monitor import Monitor, OutOfTime
 from optadvisor.session.verification import is_under_way, plan_verification, settings_of
-from optadvisor.slot import usable_cores
 from optadvisor.store.run import FORMAT, StoredRun
 from optadvisor.store.runs import create_run
 from optadvisor.targets.profile import Profile
@@ -145,8 +142,7 @@ class Session:
         if stored is None or run.file.format < FORMAT:  # an older profile lacks some of what trials need
             run.adopt(self._with_own_classes(profile, executor, request))
         run.update(error=None)
-        if self.cluster is None:
-            executor.slots = min(executor.slots, local_workers(profile, request.device))
+        executor.fit(profile)
 
     def _with_own_classes(self, profile: Profile, executor: Executor, request: Request) -> Profile:
         if not (names := tuple(name for name in request.optimizers if ":" in name)):
@@ -220,17 +216,6 @@ def rank(run: StoredRun, priority: Priority | None = None) -> Advice:
         raise InputError(f"Run {run.id} has measured nothing yet.")
     request = request.model_copy(update={"priority": priority or request.priority})
     return advise(run.id, request, profile, run.records(), run.laps)
-
-
-def local_workers(profile: Profile, device: str | None) -> int:
-    """As many as this machine's cores and memory can hold, or one for each GPU named."""
-    if profile.device != "cpu":
-        return len(parse_devices(device))
-    each = (
-        profile.timing.memory_bytes + 40 * profile.parameters + 2**29
-    )  # optimizer state and the batch cache
-    fitting = (psutil.virtual_memory().available + profile.timing.memory_bytes) // each
-    return max(1, min(usable_cores() // profile.threads, fitting))
 
 
 def _check_larger(budget: Budget, run: StoredRun) -> None:

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,14 @@ from torch.nn.utils.rnn import PackedSequence
 
 Batch = Any
 SCALARS = (str, bytes, int, float, type(None))
+SINGLE_PRECISION = {torch.float64: torch.float32, torch.complex128: torch.complex64}
+MOST_BYTES_MOVED = 32 * 2**20
 
 
-def map_tensors(batch: Batch, change: Callable[[torch.Tensor], torch.Tensor]) -> Batch:
-    """A copy of the batch in the same form, with `change` applied to each tensor."""
+def map_tensors(
+    batch: Batch, change: Callable[[torch.Tensor], torch.Tensor], other: Callable[[Any], Any] = copy.deepcopy
+) -> Batch:
+    """A copy of the batch in the same form, with `change` applied to each tensor, and `other` to what is opaque."""
     if isinstance(batch, torch.Tensor):
         return change(batch)
     if isinstance(batch, SCALARS):
@@ -24,36 +28,81 @@ def map_tensors(batch: Batch, change: Callable[[torch.Tensor], torch.Tensor]) ->
         data, sizes, *orders = batch
         return PackedSequence(change(data), sizes, *map_tensors(orders, change))
     if isinstance(batch, list | tuple):
-        items = [map_tensors(item, change) for item in batch]
+        items = [map_tensors(item, change, other) for item in batch]
         return type(batch)(*items) if hasattr(batch, "_fields") else type(batch)(items)
     if isinstance(batch, MutableMapping):
         changed = copy.copy(batch)
         for key, item in batch.items():
-            changed[key] = map_tensors(item, change)
+            changed[key] = map_tensors(item, change, other)
         return changed
     if type(batch).__name__ == "mappingproxy":
-        return type(batch)(map_tensors(dict(batch), change))
-    if not (attributes := _attributes(batch)) or callable(batch):
-        return copy.deepcopy(batch)
+        return type(batch)(map_tensors(dict(batch), change, other))
+    if _moves_itself(batch) or not (attributes := _attributes(batch)) or callable(batch):
+        return other(batch)
     changed = copy.copy(batch)
     for name, item in attributes.items():
-        object.__setattr__(changed, name, map_tensors(item, change))
+        object.__setattr__(changed, name, map_tensors(item, change, other))
     return changed
+
+
+def _moves_itself(value: Any) -> bool:
+    return callable(getattr(value, "to", None)) and not isinstance(value, Mapping | type)
 
 
 def _attributes(value: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     # Only plain holders are looked into. An object that refers to its parent would never end.
-    holds_data = isinstance(value, Mapping) or not hasattr(value, "to")
-    return dict(getattr(value, "__dict__", {})) if holds_data else {}
+    if _moves_itself(value) or isinstance(value, type):
+        return {}
+    slots = getattr(value, "__slots__", ())
+    named = {name: getattr(value, name) for name in slots if name[0] != "_" and hasattr(value, name)}
+    return named | dict(getattr(value, "__dict__", {}))
+
+
+def _narrowed(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(SINGLE_PRECISION.get(tensor.dtype, tensor.dtype))
 
 
 def copy_to(batch: Batch, device: torch.device) -> Batch:
-    if hasattr(batch, "to") and not isinstance(batch, torch.Tensor | Mapping | tuple):
-        return copy.deepcopy(batch).to(device)
-    on_gpu = device.type == "cuda"
-    return map_tensors(batch, lambda tensor: tensor.to(device, copy=True, non_blocking=on_gpu))
+    kind = device.type
+
+    def move(tensor: torch.Tensor) -> torch.Tensor:
+        fitting = _narrowed(tensor) if kind == "mps" else tensor  # which has no double precision
+        return fitting.to(device, copy=True, non_blocking=kind == "cuda")
+
+    def move_whole(value: Any) -> Any:
+        own = copy.deepcopy(value)
+        moved = own.to(device) if _moves_itself(own) else None
+        return own if moved is None else moved  # some move in place
+
+    return map_tensors(batch, move, move_whole)
+
+
+def kept(batch: Batch) -> Batch:
+    """A copy on the CPU that the loader cannot overwrite. What it pinned is a copy already, and stays pinned."""
+    if torch.cuda.is_initialized() and (parts := tensors(batch)) and all(part.is_pinned() for part in parts):
+        return map_tensors(batch, lambda tensor: tensor)
+    return copy_to(batch, torch.device("cpu"))
+
+
+class _MovedInTurn(Sequence[Batch]):
+    def __init__(self, batches: Sequence[Batch], device: torch.device) -> None:
+        self._batches, self._device = batches, device
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __getitem__(self, at: Any) -> Any:
+        chosen = self._batches[at]
+        return _MovedInTurn(chosen, self._device) if isinstance(at, slice) else copy_to(chosen, self._device)
+
+
+def copy_all_to(batches: Sequence[Batch], device: torch.device) -> Sequence[Batch]:
+    """A list, unless together they would crowd a GPU on which the user's own loop holds one at a time."""
+    if device.type != "cpu" and sum(map(size_in_bytes, batches)) > MOST_BYTES_MOVED:
+        return _MovedInTurn(batches, device)
+    return [copy_to(batch, device) for batch in batches]
 
 
 def leaves(batch: Batch) -> Iterator[Any]:

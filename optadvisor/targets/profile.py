@@ -95,6 +95,8 @@ class Timing(Record):
     memory_bytes: int
     batch_seconds: float = 0  # to load a batch that is not cached
     trial_seconds: float = 0  # that each trial of a script takes beyond its steps: start-up and evaluation
+    device_bytes: int | None = None  # all of a GPU's memory
+    device_room: int = 1  # the workers for which one GPU has memory free
 
 
 class Fingerprint(Record):
@@ -150,6 +152,7 @@ class Profile(Record):
     redundancy: float = 1  # about how many times one epoch shows the same content
     leaks: bool = False  # what the probes are scored on also occurs in their training data
     collapsed_loss: float | None = None  # on held-out data, with every layer's output made constant
+    unrepeatable: str | None = None  # why the same probe may give other figures on this device
     script: Understanding | None = None  # for a script, or a framework's objects
 
     @property

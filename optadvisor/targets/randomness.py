@@ -61,6 +61,15 @@ class Randomness:
     def state(self) -> list[Any]:
         return [_state(generator) for generator in self._generators]
 
+    def state_beside(self, device: torch.device) -> list[Any]:
+        """Of the generators that this device's kernels do not draw on."""
+        others = (
+            each
+            for each in self._generators
+            if not isinstance(each, torch.Generator) or each.device.type != device.type
+        )
+        return [_state(generator) for generator in others]
+
     def restore(self, state: list[Any]) -> None:
         for generator, saved in zip(self._generators, state, strict=False):
             _restore(generator, saved)

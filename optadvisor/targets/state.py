@@ -103,7 +103,9 @@ class _Values:
         self._is_tensor = isinstance(owner, torch.Tensor)
         self._data = owner.data if self._is_tensor else owner
         self._gradient = (owner.grad, owner.requires_grad) if self._is_tensor and owner.is_leaf else None
-        self._copy = (self._data.clone() if self._is_tensor else owner.copy()) if is_copied else None
+        self._copy = None
+        if is_copied:  # never on a GPU, where the user's own run has no such copy
+            self._copy = self._data.to("cpu", copy=True) if self._is_tensor else owner.copy()
         self._mark = self._marked(self._data)
 
     def _marked(self, data: Any) -> str:
@@ -129,7 +131,7 @@ class _Values:
         if self._is_tensor and self.owner.requires_grad:  # it has been trained, so comparing would be wasted
             self._data.copy_(self._copy)
         elif self.has_changed():
-            self._data[...] = self._copy
+            self._data[...] = self._copy.to(self._data.device) if self._is_tensor else self._copy
         return True
 
 

@@ -34,7 +34,7 @@ class Trained:
 def train_in_full(slot: Slot, source: Source, profile: Profile, trial: Trial, output: Path | None) -> Trained:
     try:
         with threads(torch.get_num_threads()):
-            workload = open_workload(source, trial.seed, slot.device)
+            workload = open_workload(source, trial.seed, slot.device_for(profile.device))
             workload.follow(profile.model_copy(update={"start": "reloaded"}))
             model = workload.new_model(trial.seed)
             with blame("Training"), workload.randomness.apart(trial.seed + 1):

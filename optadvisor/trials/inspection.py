@@ -5,6 +5,7 @@ import platform
 import time
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import islice
 from typing import Any
@@ -16,11 +17,12 @@ from torch import nn
 from optadvisor.errors import InputError
 from optadvisor.slot import Slot
 from optadvisor.targets.batches import Batch, rows
-from optadvisor.targets.faults import blame
+from optadvisor.targets.devices import find_device, repeatably, room_for, total_bytes
+from optadvisor.targets.faults import blame, unrepeatable_operation
 from optadvisor.targets.model_file.current import describe_current
 from optadvisor.targets.model_file.definition import stated_scales
 from optadvisor.targets.model_file.training_data import MOST_HELD_OUT_BATCHES, some_of
-from optadvisor.targets.model_file.workload import Workload, open_workload
+from optadvisor.targets.model_file.workload import Workload, close_workload, open_workload
 from optadvisor.targets.pretrained import notice_pretraining
 from optadvisor.targets.profile import CurrentSetup, Fingerprint, Profile, Timing
 from optadvisor.targets.soundness import collapsed_loss
@@ -34,24 +36,44 @@ from optadvisor.trials.reference import ShortRun, choose_start, short_run
 from optadvisor.trials.scoring import own_score
 
 UNSTATED_STEPS = 2_000  # only for `check` to build the set-up with, where the length is not given yet
+STATE_BYTES = 32  # for each parameter: SOAP's state, which is the largest, and a step's temporaries
 TIMING_SECONDS = 0.1
 SLOWEST_RETIMED = 30  # seconds; a first step may also page in the weights, so it is no fair sample
 
 
 def inspect_workload(slot: Slot, origin: Source | Objects, seed: int) -> Profile:
+    try:
+        is_mps = find_device(slot.device).type == "mps"
+        return _inspect(slot, origin, seed, "torch does not promise that MPS repeats" if is_mps else None)
+    except InputError as error:
+        if operation := unrepeatable_operation(error):
+            close_workload()
+            return _inspect(slot, origin, seed, f"torch has no deterministic form of {operation}")
+        if slot.device != "auto" or find_device(slot.device).type != "mps":
+            raise
+        # Much that is written for CUDA or a CPU does not run on MPS, which nobody asked for.
+        profile = _inspect(replace(slot, device="cpu"), origin, seed, None)
+        return profile.model_copy(
+            update={"notes": (*profile.notes, f"Probes run on the CPU. On MPS: {error}")}
+        )
+
+
+def _inspect(slot: Slot, origin: Source | Objects, seed: int, unrepeatable: str | None) -> Profile:
     started = time.perf_counter()
     with threads(1):
         workload = open_workload(origin, seed, slot.device)
-        prints = workload.fingerprint
-        load_seconds = time.perf_counter() - started
-        slot.report(None)
-        reference = _reference(workload)
-        start = choose_start(workload, reference)
-        workload.start = start
-        workload.find_scoring_mode()
-        slot.report(None)
-        with workload.randomness.apart(seed):
-            return _profile(workload, reference, prints, load_seconds)
+        with repeatably(workload.device, strictly=not unrepeatable):
+            prints = workload.fingerprint
+            load_seconds = time.perf_counter() - started
+            slot.report(None)
+            reference = _reference(workload)
+            workload.start = choose_start(workload, reference)
+            workload.find_scoring_mode()
+            slot.report(None)
+            with workload.randomness.apart(seed):
+                profile = _profile(workload, reference, prints, load_seconds)
+    notes = [f"The same probe may give other figures: {unrepeatable}."] if unrepeatable else []
+    return profile.model_copy(update={"unrepeatable": unrepeatable, "notes": (*profile.notes, *notes)})
 
 
 def _reference(workload: Workload) -> ShortRun:
@@ -73,6 +95,8 @@ def _profile(workload: Workload, reference: ShortRun, prints: Fingerprint, load_
     timing = facts.pop("timing") | {
         "load_seconds": load_seconds,
         "batch_seconds": workload.streams.seconds_a_batch,
+        "device_bytes": total_bytes(workload.device),
+        "device_room": room_for(workload.device, STATE_BYTES * facts["parameters"]),
     }
     step: FirstStep = facts.pop("step")
     is_plain = workload.start == "cached" and not reference.changes_model and not facts["complex_weights"]
@@ -238,6 +262,7 @@ def _time_step(workload: Workload, model: nn.Module, first_seconds: float) -> fl
         return first_seconds * workload.loop.accumulate
     started, times = time.perf_counter(), []
     for batch in islice(workload.batches(1.0, workload.seed), 20):
+        model.zero_grad()
         before = time.perf_counter()
         with blame("compute_loss"):
             loss = workload.loss(model, workload.on_device(batch))

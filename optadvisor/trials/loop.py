@@ -1,9 +1,11 @@
 """The training loop: a cohort becomes one outcome for each of its trials."""
 
+import math
 import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -13,14 +15,15 @@ from torch import nn
 from optadvisor.errors import InputError
 from optadvisor.slot import Slot
 from optadvisor.targets.batches import Batch
-from optadvisor.targets.faults import blame, is_out_of_memory
+from optadvisor.targets.devices import forget_peak, is_gpu, peak_bytes, repeatably
+from optadvisor.targets.faults import blame, has_lost_device, is_device_assert, is_out_of_memory
 from optadvisor.targets.model_file.workload import Workload, open_workload
 from optadvisor.targets.profile import Profile
 from optadvisor.targets.source import Objects, Source
 from optadvisor.trials.divergence import has_diverged
-from optadvisor.trials.lanes import LaneLearner
+from optadvisor.trials.lanes import LaneLearner, suits_lanes
 from optadvisor.trials.learner import Learner
-from optadvisor.trials.plain import PlainLearner, needs_fresh_statistics, refresh_statistics
+from optadvisor.trials.plain import PlainLearner, refresh_statistics
 from optadvisor.trials.scoring import gain_over_constant, held_out_batches, score_lanes
 from optadvisor.trials.values import Cohort, Heartbeat, Mismatch, Outcome, Trial
 
@@ -47,46 +50,73 @@ def run_cohort(
     slot: Slot, origin: Source | Objects, seed: int, profile: Profile, cohort: Cohort
 ) -> list[Outcome] | Mismatch:
     with threads(cohort.threads), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        workload = open_workload(origin, seed, slot.device)
+        workload = open_workload(origin, seed, slot.device_for(profile.device))
         if difference := profile.fingerprint.difference(workload.fingerprint):
             return Mismatch(difference)
         workload.follow(profile)
-        outcomes = _run_trials(slot, workload, profile, cohort)
-        if workload.start == "cached" and workload.is_disturbed():
-            # It changed state later than the inspection looked, so the fast paths may have differed.
-            workload.forget_batches()
-            workload.start = "restored"
+        try:
             outcomes = _run_trials(slot, workload, profile, cohort)
+            if workload.start == "cached" and workload.is_disturbed():
+                # It changed state later than the inspection looked, so the fast paths may have differed.
+                workload.forget_batches()
+                workload.start = "restored"
+                outcomes = _run_trials(slot, workload, profile, cohort)
+        except _DeviceLost as lost:
+            slot.retire()
+            return [lost.outcome] * len(cohort.trials)
         return outcomes
 
 
+class _DeviceLost(Exception):
+    """No tensor can be read after this, and it cannot be told which lane was at fault."""
+
+    def __init__(self, error: InputError, losses: list[float]) -> None:
+        # The error surfaces at some later call. Only the last fixed check is sure to have come before it.
+        sure = losses[: len(losses) - len(losses) % STEPS_BETWEEN_CHECKS]
+        self.outcome = Outcome(
+            status="diverged" if is_device_assert(error) else "failed",
+            steps=len(sure) + 1,
+            losses=(*sure, math.nan),
+            reason=str(error),
+            lost_device=True,
+        )
+
+
 def _run_trials(slot: Slot, workload: Workload, profile: Profile, cohort: Cohort) -> list[Outcome]:
+    training, everyone = partial(_Training, slot, workload, profile, cohort), range(len(cohort.trials))
+    outcomes: dict[int, Outcome] = {}
     spent = 0
-    is_refreshed = any(needs_fresh_statistics(profile, trial.settings) for trial in cohort.trials)
-    is_ours = all(
-        profile.candidate(trial.settings.optimizer).origin == "catalogue" for trial in cohort.trials
-    )
-    if cohort.lanes and workload.start == "cached" and is_ours and not is_refreshed:
-        outcomes = _Training(slot, workload, profile, cohort, range(len(cohort.trials))).run(as_lanes=True)
-        if not any(outcome.reason and outcome.held_out_loss is None for outcome in outcomes):
-            return outcomes
-        # An error in one lane stops them all, and may be the fault of lanes, so each runs again alone.
-        spent = outcomes[0].steps
-    outcomes = []
-    for index in range(len(cohort.trials)):
-        (outcome,) = _Training(slot, workload, profile, cohort, [index]).run(as_lanes=False)
-        outcomes.append(outcome.model_copy(update={"steps": outcome.steps + spent}))
+    if cohort.lanes and workload.start == "cached" and suits_lanes(profile, cohort.trials):
+        outcomes = training(everyone, as_lanes=True).run()
+        if any(outcome.reason and outcome.held_out_loss is None for outcome in outcomes.values()):
+            # An error in one lane stops them all, and may be the fault of lanes, so each runs again alone.
+            spent, outcomes = max(outcome.steps for outcome in outcomes.values()), {}
+    for index in (index for index in everyone if index not in outcomes):
+        outcome = training([index]).run()[index]
+        if outcome.status == "failed" and is_gpu(workload.device):
+            outcome = training([index], is_last_try=True).run()[index]
+        outcomes[index] = outcome.model_copy(update={"steps": outcome.steps + spent})
         if workload.start == "cached" and workload.is_disturbed():
             break
-    return outcomes
+    return [outcomes[index] for index in sorted(outcomes)]
 
 
 class _Training:
+    """A last try updates one tensor at a time, which needs least memory, and allows kernels that do not repeat."""
+
     def __init__(
-        self, slot: Slot, workload: Workload, profile: Profile, cohort: Cohort, indices: Sequence[int]
+        self,
+        slot: Slot,
+        workload: Workload,
+        profile: Profile,
+        cohort: Cohort,
+        indices: Sequence[int],
+        *,
+        as_lanes: bool = False,
+        is_last_try: bool = False,
     ):
         self._slot, self._workload, self._profile, self._cohort = slot, workload, profile, cohort
-        self._first = indices[0]
+        self._indices, self._as_lanes, self._is_last_try = indices, as_lanes, is_last_try
         self._trials: list[Trial] = [cohort.trials[index] for index in indices]
         self._learner: Learner | None = None
         self._losses: list[list[float]] = []  # a row for each step
@@ -95,22 +125,31 @@ class _Training:
         self._path: list[torch.Tensor] = []
         self._noted_step, self._noted_at = 0, time.monotonic()
 
-    def run(self, as_lanes: bool) -> list[Outcome]:
+    def run(self) -> dict[int, Outcome]:
+        """By their places in the cohort, less any lane that must be trained again alone."""
         workload, seed = self._workload, self._trials[0].seed
+        strictly = not self._profile.unrepeatable and not self._is_last_try
         try:
-            model = workload.new_model(seed)
-            with blame("Training"), workload.randomness.apart(seed + 1):
-                return self._train_and_score(model, as_lanes)
+            with blame("Training"):
+                model = workload.new_model(seed)
+                forget_peak(workload.device)
+                with workload.randomness.apart(seed + 1), repeatably(workload.device, strictly):
+                    outcomes = self._train_and_score(model)
         except InputError as error:
-            return self._after_error(error)
+            outcomes = self._after_error(error)
+        astray = self._learner.astray() if isinstance(self._learner, LaneLearner) else []
+        return {self._indices[lane]: each for lane, each in enumerate(outcomes) if lane not in astray}
 
-    def _train_and_score(self, model: nn.Module, as_lanes: bool) -> list[Outcome]:
+    def _train_and_score(self, model: nn.Module) -> list[Outcome]:
         workload, profile, trial = self._workload, self._profile, self._trials[0]
         learner = self._learner = (
             LaneLearner(workload, profile, model, self._trials)
-            if as_lanes
+            if self._as_lanes
             else PlainLearner(workload, profile, model, trial)
         )
+        if isinstance(learner, PlainLearner) and self._is_last_try and not trial.settings.is_baseline:
+            for group in learner.optimizer.param_groups:
+                group["foreach"] = False
         batches = workload.batches(trial.data_fraction, trial.seed)
         keeps_path = profile.parameters == 2 and not (profile.untrained or profile.complex_weights)
         started = time.perf_counter()
@@ -125,6 +164,7 @@ class _Training:
         learner.finish()
         self._read_losses()
         seconds = (time.perf_counter() - started) / len(self._trials)
+        peak = peak_bytes(workload.device) if len(self._trials) == 1 and trial.steps else None
         if isinstance(learner, PlainLearner) and trial.steps:
             refresh_statistics(learner, profile, batches)
 
@@ -136,10 +176,20 @@ class _Training:
             scored[best]["gain_over_constant"] = gain_over_constant(
                 workload, learner.lane_model(best), profile.heads, held_out
             )
-        return [self._outcome(lane, seconds=seconds, **facts) for lane, facts in enumerate(scored)]
+        return [
+            self._outcome(lane, seconds=seconds, peak_bytes=peak, **facts)
+            for lane, facts in enumerate(scored)
+        ]
 
     def _after_error(self, error: InputError) -> list[Outcome]:
-        self._read_losses()
+        if not has_lost_device(error):
+            try:
+                with blame("Training"):
+                    self._read_losses()
+            except InputError as earlier:  # a GPU reports an error only when it is next waited for
+                error = earlier
+        if has_lost_device(error):
+            raise _DeviceLost(error, [row[0] for row in self._losses])
         facts: dict[str, object] = {"status": "failed", "reason": str(error)}
         if is_out_of_memory(error):
             facts |= {"reason": "It ran out of memory.", "out_of_memory": True}
@@ -178,4 +228,4 @@ class _Training:
         recent = self._losses[self._noted_step :]
         self._noted_step, self._noted_at = len(self._losses), time.monotonic()
         means = tuple(np.mean(recent, 0).tolist()) if recent else ()
-        self._slot.report(Heartbeat(self._first, self._noted_step, means))
+        self._slot.report(Heartbeat(self._indices[0], self._noted_step, means))

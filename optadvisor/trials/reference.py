@@ -62,6 +62,7 @@ def short_run(workload: Workload, start: Start) -> ShortRun:
                 weight: weight.grad.to_dense() for weight in model.parameters() if weight.grad is not None
             }
             nudge(list(gradients), list(gradients.values()))
+            gradients.clear()  # or the next step would hold two sets
     moved = {name for name, corner in _corners(model).items() if corners.get(name) != corner}
     return ShortRun(batches, losses, workload.is_disturbed(), attributes.has_changed(), moved)
 

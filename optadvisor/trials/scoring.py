@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from optadvisor.errors import InputError
-from optadvisor.targets.batches import Batch, rows
+from optadvisor.targets.batches import Batch, copy_all_to, rows
 from optadvisor.targets.faults import blame
 from optadvisor.targets.model_file.training_data import some_of
 from optadvisor.targets.model_file.workload import Workload
@@ -32,7 +32,7 @@ def own_score(workload: Workload, model: nn.Module, batches: list[Batch]) -> tup
     """The user's score, turned so that lower is better; and if they gave a dict, all of it as it is."""
     assert workload.definition.evaluate
     with blame("evaluate"), workload.scoring(model, (True, workload.scoring_mode[1])):
-        given = workload.definition.evaluate(model, [workload.on_device(batch) for batch in batches])
+        given = workload.definition.evaluate(model, copy_all_to(batches, workload.device))
     named = {str(name): _number(value) for name, value in given.items()} if isinstance(given, Mapping) else {}
     value = next(iter(named.values())) if named else _number(given)
     return -value if workload.definition.maximize else value, named

@@ -1,14 +1,20 @@
 """One model run on many sets of weights at once, all held in one flat tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+from torch.overrides import TorchFunctionMode
 
 from optadvisor.targets.batches import Batch
+from optadvisor.targets.devices import is_gpu
 from optadvisor.targets.model_file.workload import Workload
 
 Place = tuple[dict[str, Tensor], str]
+LAYERS_WITH_BIAS = (nn.functional.linear, torch.addmm, torch.conv1d, torch.conv2d, torch.conv3d)
 
 
 def _places(model: nn.Module, tensors: Sequence[Tensor], table: str) -> list[list[Place]]:
@@ -19,6 +25,36 @@ def _places(model: nn.Module, tensors: Sequence[Tensor], table: str) -> list[lis
         for name, tensor in held.items():
             found.get(id(tensor), []).append((held, name))
     return list(found.values())
+
+
+def _dropout(inputs: Tensor, **options: Any) -> Tensor:
+    """A GPU's fused dropout draws other masks than `vmap`'s, so they are drawn outside it."""
+    shape, dtype, device = inputs.shape, inputs.dtype, inputs.device
+    with temporarily_clear_interpreter_stack():
+        mask = nn.functional.dropout(torch.ones(shape, dtype=dtype, device=device), **options)
+    return inputs * mask
+
+
+def _autocast(value: Any) -> Any:
+    """`vmap` takes a layer apart before autocast sees it, and would add its bias in single precision."""
+    if not isinstance(value, Tensor) or value.dtype != torch.float32:
+        return value
+    kind = value.device.type
+    return value.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else value
+
+
+class _AsAlone(TorchFunctionMode):
+    """Makes these calls do in each lane what they do outside `vmap`."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        options = kwargs or {}
+        if func is nn.functional.dropout and options["training"] and not options["inplace"]:
+            return _dropout(*args, **options)
+        if func in LAYERS_WITH_BIAS:
+            return func(*map(_autocast, args), **{name: _autocast(value) for name, value in options.items()})
+        return func(*args, **options)
 
 
 class StackedModel:
@@ -58,16 +94,16 @@ class StackedModel:
             return self._workload.loss(self._model, batch).reshape(())
 
         # The same dropout in every lane, as separate runs from one seed would draw.
-        return torch.vmap(one_lane, randomness="same")(*self._leaves, *self.buffers)
+        with _AsAlone() if is_gpu(self._workload.device) or self._workload.loop.autocast else nullcontext():
+            return torch.vmap(one_lane, randomness="same")(*self._leaves, *self.buffers)
 
-    def backward(self, batches: list[Batch]) -> Tensor:
-        """Fill `gradients` with the mean over the batches, and return each lane's mean loss."""
+    def backward(self, batches: list[Batch], scale: Tensor | None = None) -> Tensor:
+        """Fill `gradients` with the mean over the batches, times any scale, and return each lane's mean loss."""
         seen: list[Tensor] = []
         for batch in batches:
             losses = self.losses(batch)
-            parts = [
-                part.reshape(self._lanes, -1) for part in torch.autograd.grad(losses.sum(), self._leaves)
-            ]
+            total = losses.sum() if scale is None else losses.sum() * (scale / len(batches))
+            parts = [part.reshape(self._lanes, -1) for part in torch.autograd.grad(total, self._leaves)]
             if seen:
                 self.gradients += torch.cat(parts, 1)
             else:
@@ -75,7 +111,8 @@ class StackedModel:
             seen.append(losses.detach())
         if len(batches) == 1:
             return seen[0]
-        self.gradients /= len(batches)
+        if scale is None:
+            self.gradients /= len(batches)
         return torch.stack(seen).mean(0)
 
     def is_intact(self) -> bool:

@@ -71,6 +71,7 @@ class Outcome(Record):
     path: tuple[tuple[float, float], ...] = ()  # the weights at each step, for a model that has only two
     reason: str | None = None
     out_of_memory: bool = False
+    lost_device: bool = False  # its process could not use the GPU afterwards
     other_scores: dict[str, float] = {}  # every entry of a dict from `evaluate`, as the user gave it
     gain_over_constant: float | None = None  # a share of the loss that the model's mean output would have
     peak_bytes: int | None = None  # of the weights, gradients, optimizer state and activations

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from threading import Event
 
 from optadvisor.events import Listener
-from optadvisor.execution.devices import parse_devices
+from optadvisor.execution.devices import local_workers, parse_devices
 from optadvisor.report.advice import Advice
 from optadvisor.report.preview import Preview, preview, understood
 from optadvisor.request import Priority, Request
 from optadvisor.session.events import Verifying
-from optadvisor.session.runner import Session, local_workers, rank
+from optadvisor.session.runner import Session, rank
 from optadvisor.session.verification import plan_verification
 from optadvisor.store.run import StoredRun
 from optadvisor.store.runs import RunSummary, list_runs, open_run

@@ -6,9 +6,11 @@ import time
 
 from optadvisor.errors import InputError
 
+IMPORTED_BY, MEMORY = os.getpid(), []
+
 
 def answer(slot):
-    print("this must not reach the parent's pipe")
+    print("✓ this must not reach the parent's pipe")
     return 42
 
 
@@ -26,3 +28,29 @@ def hang(slot):
 
 def refuse(slot):
     raise InputError("The input is at fault.")
+
+
+def remember(slot):
+    MEMORY.append(1)
+    return os.getpid()
+
+
+def remember_with_a_file(slot):
+    MEMORY.append(os.open(__file__, os.O_RDONLY))
+    return os.getpid()
+
+
+def recall(slot):
+    return {"pid": os.getpid(), "imported by": IMPORTED_BY, "remembers": bool(MEMORY)}
+
+
+def retire(slot):
+    slot.retire()
+    return os.getpid()
+
+
+def first_gpu(slot):
+    """As CUDA does, a process keeps the GPU that it saw first."""
+    MEMORY.append(os.environ["CUDA_VISIBLE_DEVICES"])
+    time.sleep(0.2)
+    return os.getpid(), MEMORY[0], MEMORY[-1]

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -45,6 +46,21 @@ finally:
 print(json.dumps({"trials": len(ended), **advice.model_dump(mode="json")}))
 """
 
+TWO_GPUS = """
+import json
+from contextlib import closing
+from optadvisor.execution.cluster import ClusterExecutor
+from optadvisor.execution.interface import Job, Watch
+from optadvisor.execution.ray_start import import_ray
+
+ray = import_ray(loopback_only=True)
+init = ray.init
+ray.init = lambda *arguments, **options: init(*arguments, **options, num_gpus=2)
+with closing(ClusterExecutor("local", "cuda", 4, None)) as executor:
+    for name, count in (("first_gpu", 8), ("retire", 3)):
+        print(json.dumps([r for _, r in executor.run([Job(f"tests.execution.jobs:{name}", ())] * count, Watch())]))
+"""
+
 
 @pytest.fixture(autouse=True)
 def loopback(monkeypatch, tmp_path):
@@ -69,6 +85,17 @@ def test_two_nodes_give_the_local_answer_even_when_one_is_killed(cli, inline, mo
         local["recommendation"],
         local["confirmation"],
     )
+
+
+def test_each_process_keeps_a_gpu_of_its_own_and_a_spent_one_is_replaced(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    ended = run("-c", TWO_GPUS)
+    assert ended.returncode == 0, ended.stderr
+    seen, retired = map(json.loads, ended.stdout.splitlines()[-2:])
+    assert all(first == now for _, first, now in seen)
+    assert len({pid for pid, _, _ in seen}) == len({gpu for _, gpu, _ in seen})
+    assert len(set(retired)) == 3
 
 
 def test_a_private_cluster_listens_on_loopback_has_no_dashboard_and_is_stopped(

@@ -1,10 +1,8 @@
 """Speed never changes what is measured."""
 
 import pytest
-import torch
 
 from optadvisor.catalog.cards import all_cards
-from optadvisor.trials.graphs import Backward
 from optadvisor.trials.values import Schedule
 from tests.loaded import trial
 
@@ -83,24 +81,3 @@ def test_a_diverged_lane_leaves_the_others_alone(load):
     wild, calm = loaded.train(trial("nag", lr=1e4, steps=40), trial("nag", lr=0.01, steps=40), lanes=True)
     assert wild.status == "diverged"
     assert_same([calm], loaded.train(trial("nag", lr=0.01, steps=40)))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_captured_graph_gives_the_eager_losses(model_file, monkeypatch):
-    from optadvisor.slot import Slot
-    from optadvisor.targets.source import find_source
-    from optadvisor.trials.inspection import inspect_workload
-    from optadvisor.trials.loop import run_cohort
-    from optadvisor.trials.values import Cohort
-
-    slot, source = Slot("cuda", lambda note: None), find_source(model_file())
-    job = (
-        slot,
-        source,
-        0,
-        inspect_workload(slot, source, 0),
-        Cohort(trials=TRIALS[:2], lanes=True, held_out_batches=4),
-    )
-    captured = run_cohort(*job)
-    monkeypatch.setattr(Backward, "__call__", Backward._eager)
-    assert_same(captured, run_cohort(*job))

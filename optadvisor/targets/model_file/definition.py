@@ -7,7 +7,7 @@ import io
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stderr
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -38,7 +38,7 @@ class Definition:
     train_dataloader: Callable[[], Any]
     compute_loss: Callable[[torch.nn.Module, Any], Any]
     val_dataloader: Callable[[], Any] | None
-    evaluate: Callable[[torch.nn.Module, list[Any]], Any] | None
+    evaluate: Callable[[torch.nn.Module, Sequence[Any]], Any] | None
     configure_optimizers: Callable[[torch.nn.Module, int], Any] | None
     param_groups: Callable[[torch.nn.Module], Any] | None
     candidates: Callable[[torch.nn.Module], Any] | None
@@ -111,6 +111,11 @@ def run_model_file(source: Source) -> dict[str, Any]:
             for name in set(sys.modules) - before
         }
         _imported.update(name for name, file in files.items() if is_users(file) and str(file).endswith(".py"))
+
+
+def model_modules() -> set[str]:
+    """The names of the model file and of the user's modules that it brought in."""
+    return _imported & sys.modules.keys()
 
 
 def forget_model_file() -> None:

@@ -1,7 +1,8 @@
 """A loader whose examples have indices: its own sampler, transforms and collation, on indices of our choice."""
 
-import multiprocessing
 from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import suppress
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch.utils import data
 
 from optadvisor.errors import InputError
 from optadvisor.targets.batches import Batch
+from optadvisor.targets.model_file.loader_workers import Unsendable, sending_by_value
 
 MOST_INDICES_READ = 2_000_000
 SHUFFLERS = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
@@ -75,19 +77,24 @@ class IndexedData:
         loader = self.loader
         if gather := self._tensor_gather():
             return map(gather, index_batches)
-        # Without fork, each worker would import the model file anew and could not be sent a lambda.
-        workers = loader.num_workers if in_workers and multiprocessing.get_start_method() == "fork" else 0
         batching: dict[str, Any] = {"batch_sampler": index_batches}
         if loader.batch_sampler is None:
             batching = {"sampler": index_batches, "batch_size": None}
-        rebuilt = data.DataLoader(
-            loader.dataset,
-            collate_fn=loader.collate_fn,
-            num_workers=workers,
-            worker_init_fn=loader.worker_init_fn,
-            **batching,
+        pins = in_workers and loader.pin_memory and torch.cuda.is_initialized()
+        rebuild = partial(
+            data.DataLoader, loader.dataset, collate_fn=loader.collate_fn, pin_memory=pins, **batching
         )
-        return iter(rebuilt)
+        if in_workers and loader.num_workers:
+            with suppress(Unsendable):
+                return iter(
+                    rebuild(
+                        num_workers=loader.num_workers,
+                        worker_init_fn=loader.worker_init_fn,
+                        prefetch_factor=loader.prefetch_factor,
+                        multiprocessing_context=sending_by_value(loader.multiprocessing_context),
+                    )
+                )
+        return iter(rebuild())
 
     def _tensor_gather(self) -> Callable[[list[int]], Batch] | None:
         """One indexing a tensor gives what torch's default collation builds example by example."""

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
 
-from optadvisor.targets.batches import Batch, copy_to, size_in_bytes
+from optadvisor.targets.batches import Batch, kept, size_in_bytes
 from optadvisor.targets.faults import blame
-from optadvisor.targets.model_file.split import CPU
 from optadvisor.targets.randomness import Randomness
 
 CACHE_BYTES = 512 * 2**20
@@ -42,7 +41,7 @@ class Reader:
         with blame("train_dataloader"), self._randomness.apart(self._state):
             if self._batches is None:
                 self._batches = self._open()
-            chunk = [copy_to(next(self._batches), CPU) for _ in range(count)]
+            chunk = [kept(next(self._batches)) for _ in range(count)]
             self._state = self._randomness.state()
         return chunk
 

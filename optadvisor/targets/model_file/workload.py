@@ -11,6 +11,7 @@ from torch import nn
 
 from optadvisor.errors import InputError
 from optadvisor.targets.batches import Batch, copy_to, digest
+from optadvisor.targets.devices import enter_device, find_device, free_memory
 from optadvisor.targets.faults import blame
 from optadvisor.targets.model_file.definition import (
     AUTOCAST_DTYPES,
@@ -29,16 +30,6 @@ from optadvisor.targets.source import Objects, Source
 
 SCORING_SEED = 104_729
 BATCHES_FINGERPRINTED = 3
-
-
-def find_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(name)
-    present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
-    if (device.index or 0) >= present[device.type]:
-        raise InputError(f"There is no device {name} here: torch finds {present[device.type]} of that kind.")
-    return device
 
 
 class Workload:
@@ -93,6 +84,7 @@ class Workload:
     def new_model(self, seed: int) -> nn.Module:
         """The model as a fresh loading makes it. Any earlier trial is over, and may have had the same object."""
         self._begin()
+        free_memory(self.device)
         with blame("make_model"), self.randomness.apart(seed):
             model = adopt_model(self.definition.make_model(), self.device)
             if any(nn.parameter.is_lazy(tensor) for tensor in (*model.parameters(), *model.buffers())):
@@ -218,17 +210,16 @@ class Workload:
         _ = self.held_out  # read now, and not in the middle of a trial
 
 
-_opened: dict[tuple[Source | Objects, int, str], Workload] = {}
+_opened: dict[tuple[Source | Objects, int, torch.device], Workload] = {}
 
 
 def open_workload(origin: Source | Objects, seed: int, device: str) -> Workload:
     """Loaded once in each worker, and kept for its later jobs."""
-    key = (origin, seed, device)
+    place = find_device(device)
+    key = (origin, seed, place)
     if key not in _opened:
         close_workload()
-        place = find_device(device)
-        if place.type == "cuda":
-            torch.cuda.set_device(place.index or 0)
+        enter_device(place)
         _opened[key] = Workload(origin, seed, place)
     return _opened[key]
 
