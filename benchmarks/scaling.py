@@ -6,7 +6,9 @@ Each round's cohorts go in turn to the first free worker, and a round waits for 
 workers, to load data and to send jobs is left out.
 """
 
+import os
 import sys
+import tempfile
 from itertools import groupby
 
 import optadvisor
@@ -37,4 +39,6 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.update({} if sys.argv[1:] else {"OPTADVISOR_HOME": home})
+        main(sys.argv[1:])
