@@ -29,7 +29,10 @@ class Yardstick:
         self.arena, self.results = arena, Results(arena.folder, arena.workload)
         self._scores = cache(self._train)
         for name in arena.anchors:
-            self.results.get(partial(self.retrained, self.own(name), name), kind="anchor", name=name)
+            self.results.get(partial(self._anchor, name), kind="anchor", name=name)
+
+    def _anchor(self, name):
+        return self.retrained(self.own(name), name) | {"settings": self.arena.anchors[name].model_dump()}
 
     def own(self, baseline):
         """A baseline, as a race names it."""

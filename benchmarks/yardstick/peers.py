@@ -42,15 +42,14 @@ def hyperband(arena, seed, budgets):
         pruner=optuna.pruners.HyperbandPruner(RUNGS[0], RUNGS[-1]),
         study_name=f"seed {seed}",  # it seeds the brackets
     )
-    first = prior(arena.profile)
-    starts = [first, *(prior(arena.profile, (name,)) for name in optimizers if name != first.optimizer)]
-    for start in starts:
-        if start.optimizer in optimizers:
-            study.enqueue_trial(_parameters(start, steps))
+    starts, favourite = {name: prior(arena.profile, (name,)) for name in optimizers}, prior(arena.profile)
+    starts = {name: start for name, start in starts.items() if start.optimizer == name}
+    for name in sorted(starts, key=lambda name: name != favourite.optimizer):
+        study.enqueue_trial(_parameters(starts[name], steps))
     stops, spent, finished = [steps * rung // RUNGS[-1] for rung in RUNGS], 0, []
     while spent < max(budgets) * steps:
         trial = study.ask()
-        settings = _suggest(trial, optimizers, steps)
+        settings = _suggest(trial, starts, steps)
         for rung, stop, score in zip(RUNGS, stops, arena.checkpoints(settings, seed, stops), strict=True):
             trial.report(score, rung)
             if stop == steps:
@@ -75,11 +74,14 @@ def _parameters(settings, steps):
     }
 
 
-def _suggest(trial, optimizers, steps):
-    optimizer = trial.suggest_categorical("optimizer", optimizers)
-    lr = sweep.rate(optimizer, 0) * trial.suggest_float("rate", 1, 1.01 * sweep.RATE_STEP**7, log=True)
-    log_shrink = trial.suggest_float("log_shrink", 0, math.log1p(MOST_SHRINK)) if optimizer in DECAYED else 0
-    return sweep.grid_settings(optimizer, math.expm1(log_shrink), lr, steps)
+def _suggest(trial, starts, steps):
+    """The optimizer, its rate and its decay. Its other settings are ours."""
+    start = starts[trial.suggest_categorical("optimizer", list(starts))]
+    lr = sweep.rate(start.optimizer, 0) * trial.suggest_float("rate", 1, 1.01 * sweep.RATE_STEP**7, log=True)
+    if start.optimizer not in DECAYED:
+        return start.changed(lr=lr)
+    shrink = math.expm1(trial.suggest_float("log_shrink", 0, math.log1p(MOST_SHRINK)))
+    return start.changed(lr=lr, weight_decay=shrink / (lr * steps))
 
 
 def lr_find(retrainer):

@@ -79,10 +79,10 @@ GRIDS = defaultdict(
     lorenz_long=_LONG,
     mnist_noisy=Grid(SETUPS[:10], _CHEAP),
     mnist_denoiser=Grid(_FOUR, _COSTLY),
-    clinc_lora=Grid([*_TWO, ("schedule-free-adamw", 0)], _COSTLY),
+    clinc_lora=Grid(_TWO, _COSTLY),
     clinc_vectors=Grid([*_TWO, ("schedule-free-adamw", 0)], _COSTLY),
     graph_links=Grid([*product(("adamw", "muon"), (0, 4, 24))], _COSTLY),
-    sorting_gru=Grid(_FOUR, _COSTLY),
+    sorting_gru=Grid(_THREE, _COSTLY),
     photo_long=_LONG,
 )
 
