@@ -4,6 +4,7 @@ python -m benchmarks.yardstick.calibration [--seeds N] [--budgets 0.3,3] [--base
 """
 
 import argparse
+from functools import cache
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -57,16 +58,22 @@ def with_baseline(workload, kind):
     )
 
 
+@cache
+def _probes(workload, runs, kind, seed):
+    """Kept, since a widening changes the verdict and hardly the search."""
+    known, request = with_baseline(workload, kind), _request(workload, runs, seed)
+    return [run for record in race(known.outcome, known.profile, request).records() for run in record.observations]
+
+
+def _request(workload, runs, seed):
+    return Request(source=Source(target=workload), budget=Budget(runs=runs), seed=seed)
+
+
 def replayed(workload, runs, kind, seed, fit=None):
     known = with_baseline(workload, kind)
-    request = Request(source=Source(target=workload), budget=Budget(runs=runs), seed=seed)
     with patch("optadvisor.forecast.prior.stored_prior", return_value=prior_without(workload, fit)):
-        seen = [
-            run
-            for record in race(known.outcome, known.profile, request).records()
-            for run in record.observations
-        ]
-        judged = Judgement(seen, request, known.profile)
+        seen = _probes(workload, runs, kind, seed)
+        judged = Judgement(seen, _request(workload, runs, seed), known.profile)
         space, scale = judged.forecaster.space, judged.forecaster.scale
         own, chosen = space.baseline.optimizer, space.settings(judged.recommended)
         name = judged.leader or own
@@ -124,7 +131,7 @@ def report(races):
     print("budget baseline  gap worst   own switches harmful found held(ours, theirs) chance true spent")
     for runs, kind in dict.fromkeys((one.runs, one.baseline) for one in races):
         cell = [one for one in races if (one.runs, one.baseline) == (runs, kind)]
-        gaps = [np.mean([one.gap for one in cell if one.workload == name]) for name in workloads()]
+        gaps = [np.mean([one.gap for one in cell if one.workload == name]) for name in {one.workload for one in cell}]
         switches = [one for one in cell if one.verdict == "switch"]
         print(
             f"{runs:5}x {kind:8} {np.mean(gaps):4.2f} {min(gaps):5.2f} {np.mean([one.own_gap for one in cell]):5.2f}",

@@ -42,11 +42,14 @@ from optadvisor.forecast.prior import (
 KNOWLEDGE = BENCHMARKS.parent / "knowledge"
 # Where the fit starts.
 START = Spread(
-    pace=0.1, length=0.1, data=0.15, decay=0.05, shape=0.15, optimizer=0.1, optimizer_shape=0.1, point=0.03,
-    far_point=0.25, noise=0.02, untrained=0.7, slant=0.4, rate_reach=1.2, decay_reach=3, length_reach=4,
-    level_reach=5, epochs_reach=4, carry=0.3, tails=5,
+    pace=0.25, length=0.15, data=0.1, decay=0.05, shape=0.4, optimizer=0.15, optimizer_shape=0.2, point=0.03,
+    far_point=0.4, noise=0.035, untrained=0.7, rate_reach=1.5, decay_reach=2.5, length_reach=4, level_reach=4,
+    epochs_reach=5, slant=0.35, carry=0.35, tails=3,
 )  # fmt: skip
-BLEND, SHARP = 0.5, 1
+# These three were chosen by trying a few values, each data set left out. Others near them did about as well.
+BLEND = 0.5  # of an analogue that comes from the sweeps most like it
+TEMPERING = 0.5
+SLANT_SPREAD = 0.2
 DESIGNS = 10  # imagined races for each workload
 PUBLIC_WEIGHT = 1  # each public table counts as this many workloads
 
@@ -64,7 +67,7 @@ def _arrays(names):
     epochs = np.array([log_epochs(one.profile) or 0 for one in surfaces])
     distances *= 1 + np.square(epochs - epochs[:, None]) / epochs.var()
     np.fill_diagonal(distances, np.inf)
-    weights = np.exp(-distances / distances.min(1, keepdims=True) * SHARP)
+    weights = np.exp(-distances / distances.min(1, keepdims=True))
     weights = BLEND * weights / weights.sum(1, keepdims=True) + (1 - BLEND) * np.eye(len(names))
     return {
         "surfaces": np.ascontiguousarray((grids @ weights.T).swapaxes(-1, -2)),
@@ -142,14 +145,16 @@ def first_fit(names):
     units = np.log([one.unit for one in surfaces])
     return Fit(
         analogues=names,
-        spread=START,
+        spread=START.model_copy(update={"carry": round(np.median(carries), 2)}),
         rate_law=_rate_law(names),
         rate_spread=round(math.sqrt(np.mean(np.square(misses))), 2),
         # The analogues hold about half of each of these variances already.
         rate_spreads={
             line: round(max(0.2, np.std(found or [0]) / math.sqrt(2)), 2) for line, found in offsets.items()
         },
-        carry_spread=round(np.std(carries) / 2, 2),
+        carry_spread=round(np.std(carries) / 4, 2),
+        slant_spread=SLANT_SPREAD,
+        tempering=TEMPERING,
         log_unit=round(units.mean(), 2),
         log_unit_spread=round(units.std(), 2),
         epochs_reach=round(np.std([log_epochs(one.profile) or 0 for one in surfaces]) / 2, 2),
@@ -274,13 +279,15 @@ def fit_spread(fit):
         return Spread.model_construct(**dict(zip(names, np.exp(logs), strict=True)))
 
     def loss(logs):
-        total = np.square(logs - start).sum() * 4
+        total = np.square(logs - start).sum() * 10
         for case in cases:
             probes, everything = _log_densities(spread_at(logs), *case)
             total -= (logsumexp(everything - probes, 1) + probes.mean(1) / 4).sum()
         return total / DESIGNS / len(fit.analogues)
 
-    bounds = [(math.log(3), None) if name == "tails" else (None, None) for name in names]
+    # The carry is measured at the best rates. Fitted, it would follow the flanks, where only distance counts.
+    fixed = {"tails": (math.log(3), None), "carry": (math.log(fit.spread.carry),) * 2}
+    bounds = [fixed.get(name, (None, None)) for name in names]
     found = minimize(
         loss, np.log([getattr(fit.spread, name) for name in names]), bounds=bounds, options={"maxiter": 10}
     )

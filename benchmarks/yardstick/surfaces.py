@@ -56,7 +56,7 @@ class Surface:
         self._curves = {
             key: self._curve(line, self._lowest[key[1:]], keep_bad_scores) for key, line in lines.items()
         }
-        self.setups = {key[0] for key in lines}
+        self.setups = {key[0] for key in lines if key[1] == 0}
         untrained = [self.in_units(self.scale.warp(row["score"])) for row in self.rows if not row["length"]]
         self.untrained = min(
             [*untrained, math.inf if untrained and keep_bad_scores else self._lowest[5, False] + CEILING]

@@ -137,7 +137,7 @@ class Forecaster:
         )
         if not len(good):
             return points
-        lowest = (good.rate + self.prior.fit.spread.carry * good.length).min()
+        lowest = (good.rate + good.length / 2).min()  # a longer run may want less, by up to the square root
         near = (points.rate <= good.rate.max() + UNTRIED) & (points.rate >= lowest - UNTRIED)
         return points.take(np.flatnonzero(near)) if near.any() else points
 

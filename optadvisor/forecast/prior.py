@@ -63,11 +63,11 @@ class Fit(Record):
     rate_spread: float
     rate_spreads: dict[str, float]  # of each line's own best rate around its analogue's
     carry_spread: float
-    slant_spread: float = 0.2
+    slant_spread: float
     log_unit: float
     log_unit_spread: float
     epochs_reach: float  # how near an analogue's epochs must be
-    tempering: float = 1  # the power of the evidence for one analogue over another
+    tempering: float  # the power of the evidence for one analogue over another
     level_widening: float = 1  # these four make the intervals and the chances come true
     gain_widening: float = 1
     default_handicap: float = 0  # standard deviations of the gain that go to the baseline

@@ -70,10 +70,18 @@ class Search:
             steps = [seen.trial.steps for seen in forecaster.probes if seen.optimizer == name]
             if at and steps and at not in self._unbracketed and self.field.arm_chances[at] < HOPELESS:
                 dropped[name] = max(steps)
-        gain_chance = forecaster.contests([self.field.points[self.field.leader]])[0].chance(GAIN_NEEDED)
-        is_clear = max(gain_chance, 1 - gain_chance) >= CHANCE_NEEDED
+        is_clear = max(self._chance, 1 - self._chance) >= CHANCE_NEEDED
         settled = is_clear and self.field.regret < GAIN_NEEDED / 2 and not self._unprobed
         return Decisions(overfits=self._overfits, dropped=dropped, settled=settled)
+
+    @cached_property
+    def _chance(self) -> float:
+        """That the leader gains enough for a switch."""
+        return self.forecaster.contests([self.field.points[self.field.leader]])[0].chance(GAIN_NEEDED)
+
+    @property
+    def _is_contested(self) -> bool:
+        return bool(self.profile.current) and (not self.forecaster.probes or self._chance < 1 - HOPELESS)
 
     @property
     def _overfits(self) -> bool | None:
@@ -115,8 +123,8 @@ class Search:
             if widening := self._searching(again, purse, owed):
                 return widening
         first = done[-1].stage + 1 if done else 0
-        allowed = allowance(purse, spent, first, len(owed))
-        if allowed and self.decisions.settled:
+        allowed = allowance(purse, spent, first, len(owed), self._is_contested)
+        if allowed and self.decisions.settled and not allowed.confirms:
             allowed = fitted(purse, len(STAGES) - 1, 2 * min(2, allowed.probes // 2), STAGES[-1].share)
         if allowed is None:
             return None

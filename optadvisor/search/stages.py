@@ -10,6 +10,7 @@ from optadvisor.trials.values import Trial
 
 FEWEST_STEPS = 8  # of a probe; fewer have no room for a warm-up and a decay
 MORE_PROBES = 0.35  # their number grows with this power of the budget, and their length with the rest
+CONTESTED_SHARE = 2 / 3  # the most that the pairs get. At 3x it buys one pair at full length
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Stage:
     probes: float  # at a budget of one real run
 
 
-# `python -m benchmarks.yardstick.replay --ablate` compares this table with others.
+# Of the tables that were replayed, more and shorter probes did worse, and so did larger shares for the pairs.
 STAGES = (
     Stage("Finding each optimizer's rate", 0.12, 6),
     Stage("Comparing the optimizers", 0.28, 4),
@@ -79,23 +80,31 @@ def _count(stage: int, runs: float) -> int:
     return 2 * max(1, int(wanted / 2)) if stage == len(STAGES) - 1 else max(2, round(wanted))
 
 
-def allowance(purse: Purse, spent: float, first: int, least_probes: int = 0) -> Allowance | None:
+def _shares(runs: float, is_contested: bool) -> list[float]:
+    """Only long pairs can unseat a set-up that may have been tuned at full length, so they get more."""
+    *searching, pairs = (stage.share for stage in STAGES)
+    if is_contested:
+        pairs = max(pairs, min(CONTESTED_SHARE, _count(len(searching), runs) / runs))
+    return [*((1 - pairs) * share / sum(searching) for share in searching), pairs]
+
+
+def allowance(
+    purse: Purse, spent: float, first: int, least_probes: int = 0, is_contested: bool = False
+) -> Allowance | None:
     """For the next round, from stage `first` on. `spent` is in real runs. None where no probe can be had."""
-    real = purse.profile.steps
-    assert real
     runs = spent + runs_left(purse)
     if runs <= spent:
         return None
     progress, end = spent / runs, 0.0
-    for at, stage in enumerate(STAGES):
-        end += stage.share
+    for at, planned in enumerate(_shares(runs, is_contested)):
+        end += planned
         is_last = at == len(STAGES) - 1
         # A run that is extended joins the table where its spending has brought it.
-        if at < first or (end - progress < stage.share / 2 and not is_last):
+        if at < first or (end - progress < planned / 2 and not is_last):
             continue
         share = 1 if is_last else (end - progress) / (1 - progress)
-        count = _count(at, runs) if is_last else max(_count(at, runs), least_probes)
-        if found := fitted(purse, at, count, share):
+        count = _count(at, runs if is_last else runs * planned / STAGES[at].share)
+        if found := fitted(purse, at, count if is_last else max(count, least_probes), share):
             return found
     return None
 
@@ -115,7 +124,7 @@ def fitted(purse: Purse, stage: int, count: int, share: float) -> Allowance | No
     if not probes:
         return None
     longest = int(min(real, (share * purse.steps + 1e-6) / probes))
-    lengths = range(shortest, longest + 1, max(1, longest // 256))
+    lengths = range(shortest, longest + 1)
     if not fits(probes, longest):
         longest = lengths[max(0, bisect_left(lengths, True, key=lambda steps: not fits(probes, steps)) - 1)]
     return Allowance(stage, probes, longest, share)

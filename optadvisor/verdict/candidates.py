@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from optadvisor.catalog.priors import prior
 from optadvisor.evidence.curves import averaged_down
-from optadvisor.evidence.rates import open_side
+from optadvisor.evidence.rates import open_side, safe_range
 from optadvisor.forecast.costs import state_size, step_cost
 from optadvisor.forecast.lineup import TOO_LARGE, line_up
 from optadvisor.targets.profile import Profile
@@ -17,7 +17,7 @@ from optadvisor.verdict.judgement import Judgement
 from optadvisor.verdict.options import forecast_of, peak_of
 from optadvisor.verdict.recommendation import probed
 from optadvisor.verdict.result import Candidate, Edge, Exit
-from optadvisor.verdict.standings import Standing, behavior_of, best_of
+from optadvisor.verdict.standings import NEAR_BEST, Standing, behavior_of, best_of
 
 MOST_PATH_POINTS = 400
 NOT_RACED = "the budget did not reach it"
@@ -73,7 +73,6 @@ class Entries:
         entry = self._measured(Standing(run, judged.observations, judged.profile.noiseless), settings)
         facts = {
             "settings": settings,
-            "safe_rates": None,
             "forecast": contest and forecast_of(contest, judged.profile),
         }
         return entry.model_copy(update=facts)
@@ -116,6 +115,7 @@ class Entries:
             }
         if judged.has_forecast:
             facts["forecast"] = forecast_of(judged.contests[name], judged.profile)
+            facts["safe_rates"] = entry.settings and self._safe_rates(entry.settings)
         pairs = judged.pairs(name)
         if pairs and len(pairs.ours) > 1 and all(run.outcome.status == "ok" for run in pairs.ours):
             # Some classes need several seeds.
@@ -123,6 +123,20 @@ class Entries:
             if not finding.too_few_points:
                 facts |= {"behavior": finding.behavior, "behavior_evidence": finding.evidence}
         return entry.model_copy(update=facts)
+
+    def _safe_rates(self, settings: Settings) -> tuple[float, float] | None:
+        """How far the rate can move, with all else as it is, before the real run's forecast is clearly worse."""
+        forecaster = self.judged.forecaster
+        chosen = forecaster.space.point(settings)
+        if not forecaster.space.arms[chosen.arm].has_rate:
+            return None
+        line = forecaster.supported(forecaster.line(chosen.arm, 0, forecaster.space.whole))
+        rates = [settings.lr, *(settings.lr * math.exp(rate - chosen.rate) for rate in line.rate)]
+        scores = forecaster.expected([forecaster.space.point(settings.changed(lr=lr)) for lr in rates])
+        # Measured from the chosen rate, so that the range holds it.
+        points = [(lr, max(score, scores[0]) + 1e-12 * abs(score) * (lr != settings.lr)) for lr, score in zip(rates, scores, strict=True)]
+        low, high = safe_range(points, NEAR_BEST * abs(scores[0]))
+        return float(f"{settings.lr * low:.2g}"), float(f"{settings.lr * high:.2g}")
 
     def _measured(self, standing: Standing, settings: Settings | None) -> Candidate:
         """`settings` are those for the real run."""
@@ -144,7 +158,7 @@ class Entries:
             note = outcome.reason or "it diverged at every rate that was tried"
             behavior = "diverged" if outcome.status == "diverged" else None
             return entry.model_copy(update={"note": note, "behavior": behavior, "left": outcome.status})
-        factors, finding = standing.safe_factors, standing.finding
+        finding = standing.finding
         evidence = {
             "settings": settings,
             "score": shown_score(best.score, profile),
@@ -153,7 +167,6 @@ class Entries:
             "behavior": None if finding.too_few_points else finding.behavior,
             "behavior_evidence": finding.evidence,
             "robustness": None if standing.robustness is None else round(standing.robustness, 2),
-            "safe_rates": factors and [float(f"{settings.lr * factor:.2g}") for factor in factors],
             "ms_per_step": self.clock.milliseconds(name),
             "measured_cost": self.clock.measured_cost(name),
             "rates": [(lr, shown_score(score, profile)) for lr, score in standing.rates if score < math.inf],

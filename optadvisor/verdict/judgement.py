@@ -29,18 +29,25 @@ class Judgement:
     profile: Profile
 
     @cached_property
+    def _choosing(self) -> list[Observation]:
+        """All but the last pairs at full length, so that those judge settings which they did not move."""
+        judging = ("verify", "confirm", "baseline") if self.profile.current else ("verify",)
+        last = max((at for at, seen in enumerate(self.observations) if seen.purpose == "search"), default=0)
+        return [
+            seen
+            for at, seen in enumerate(self.observations)
+            if at < last or seen.purpose not in judging or seen.trial.steps != self.profile.steps
+        ]
+
+    @cached_property
     def choice(self) -> Choice:
-        """Made without the runs of `verify`, so that those judge settings which they did not move."""
-        probes = [seen for seen in self.observations if seen.purpose != "verify"]
-        return Choice(Forecaster(probes, self.request, self.profile), self.request)
+        return Choice(Forecaster(self._choosing, self.request, self.profile), self.request)
 
     @cached_property
     def forecaster(self) -> Forecaster:
-        if all(seen.purpose != "verify" for seen in self.observations):
+        if len(self._choosing) == len(self.observations):
             return self.choice.forecaster
-        # In this order, a point means the same to both.
-        ordered = sorted(self.observations, key=lambda seen: seen.purpose == "verify")
-        return Forecaster(ordered, self.request, self.profile)
+        return Forecaster(self.observations, self.request, self.profile)
 
     @cached_property
     def points(self) -> dict[str, Point]:
@@ -85,8 +92,11 @@ class Judgement:
     def is_proven(self, name: str) -> bool:
         if self._cause or not self._has_met_baseline or name not in self.rivals:
             return False
+        pairs = self.pairs(name)
+        if pairs and not pairs.is_ahead:
+            return False
         # Once one forecast has failed at full length, only a full-length win will do.
-        if self._refuted and (name in self._refuted or not ((pairs := self.pairs(name)) and pairs.is_whole)):
+        if self._refuted and not (pairs and pairs.is_whole):
             return False
         return self.contests[name].chance(GAIN_NEEDED) >= CHANCE_NEEDED
 

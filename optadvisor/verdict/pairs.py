@@ -25,7 +25,7 @@ class Pairs:
 
     @property
     def is_ahead(self) -> bool:
-        return self.gain.mean > self.gain.noise
+        return self.gain.mean > self.gain.noise * self.is_whole
 
 
 def latest_pairs(

@@ -99,7 +99,7 @@ class Candidate(Record):
     behavior: Behavior | None = None
     behavior_evidence: str | None = None
     robustness: float | None = None  # decades of rate that stay near its best
-    safe_rates: tuple[float, float] | None = None  # their ends, carried to the real run
+    safe_rates: tuple[float, float] | None = None  # within which the real run's forecast stays near its best
     ms_per_step: float | None = None  # measured, and so shown but never ranked on
     step_cost: float | None = None  # from the fixed cost model; AdamW is 1
     state_size: float | None = None
