@@ -12,8 +12,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.stats import norm
 
-from benchmarks.yardstick import sweep
-from benchmarks.yardstick.priors import prior_without, workloads
+from benchmarks.yardstick import DEVELOPMENT, sweep
+from benchmarks.yardstick.priors import prior_without
 from benchmarks.yardstick.replay import race, tables
 from optadvisor.forecast.lineup import DEFAULT_BASELINE
 from optadvisor.forecast.prior import Expectation
@@ -62,7 +62,9 @@ def with_baseline(workload, kind):
 def _probes(workload, runs, kind, seed):
     """Kept, since a widening changes the verdict and hardly the search."""
     known, request = with_baseline(workload, kind), _request(workload, runs, seed)
-    return [run for record in race(known.outcome, known.profile, request).records() for run in record.observations]
+    return [
+        run for record in race(known.outcome, known.profile, request).records() for run in record.observations
+    ]
 
 
 def _request(workload, runs, seed):
@@ -112,7 +114,7 @@ def replayed(workload, runs, kind, seed, fit=None):
 def replay_all(budgets=BUDGETS, baselines=BASELINES, seeds=1, fit=None):
     return [
         replayed(workload, runs, kind, seed, fit)
-        for workload in workloads()
+        for workload in DEVELOPMENT
         for runs in budgets
         for kind in baselines
         for seed in range(seeds)
@@ -131,7 +133,10 @@ def report(races):
     print("budget baseline  gap worst   own switches harmful found held(ours, theirs) chance true spent")
     for runs, kind in dict.fromkeys((one.runs, one.baseline) for one in races):
         cell = [one for one in races if (one.runs, one.baseline) == (runs, kind)]
-        gaps = [np.mean([one.gap for one in cell if one.workload == name]) for name in {one.workload for one in cell}]
+        gaps = [
+            np.mean([one.gap for one in cell if one.workload == name])
+            for name in {one.workload for one in cell}
+        ]
         switches = [one for one in cell if one.verdict == "switch"]
         print(
             f"{runs:5}x {kind:8} {np.mean(gaps):4.2f} {min(gaps):5.2f} {np.mean([one.own_gap for one in cell]):5.2f}",
@@ -197,7 +202,7 @@ def main():
     parser.add_argument("--each", action="store_true", help="also show what each race chose")
     given = parser.parse_args()
     races = replay_all(given.budgets, given.baselines, given.seeds)
-    for name in workloads() if given.each else ():
+    for name in DEVELOPMENT if given.each else ():
         cells = [f"{one.gap:5.2f} {one.verdict[0]} {one.chose:<15}" for one in races if one.workload == name]
         print(f"{name:19}", *cells)
     report(races)

@@ -10,7 +10,6 @@ import csv
 import json
 import math
 import os
-import sys
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -20,8 +19,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import gammaln, logsumexp
 
-from benchmarks.yardstick import BENCHMARKS, DATA_SET, DEVELOPMENT, sweep
-from benchmarks.yardstick.surfaces import ADAMW, best_rate, line_of, log_rate, surface
+from benchmarks.yardstick import BENCHMARKS, DATA_SET, DEVELOPMENT
+from benchmarks.yardstick.surfaces import best_rate, line_of, log_rate, surface
 from optadvisor.catalog.cards import card
 from optadvisor.forecast.analogues import PIVOT
 from optadvisor.forecast.kernel import Sites, covariance
@@ -29,6 +28,7 @@ from optadvisor.forecast.points import Arm, Point, Points
 from optadvisor.forecast.posterior import PARTICLES, Evidence, Posterior
 from optadvisor.forecast.prior import (
     LINES,
+    SHRINKS,
     Fit,
     Prior,
     Spread,
@@ -50,12 +50,9 @@ START = Spread(
 BLEND = 0.5  # of an analogue that comes from the sweeps most like it
 TEMPERING = 0.5
 SLANT_SPREAD = 0.2
+PULL = 50  # towards the start. Left free, the fit explains the flanks at the expense of the best settings
 DESIGNS = 10  # imagined races for each workload
 PUBLIC_WEIGHT = 1  # each public table counts as this many workloads
-
-
-def workloads():
-    return [name for name in DEVELOPMENT if sweep.table_path(name).exists()]
 
 
 @cache
@@ -139,8 +136,10 @@ def first_fit(names):
         for line in LINES
     }
     carries = [
-        (best_rate(one.curve(ADAMW, 5, False)) - best_rate(one.curve(ADAMW, 0, False))) / math.log(32)
+        (best_rate(one.curve(setup, 5, False)) - best_rate(one.curve(setup, 0, False))) / math.log(32)
         for one in surfaces
+        for setup in one.setups
+        if setup[0] in ("adamw", "muon", "soap") and setup[1] < SHRINKS[-1]
     ]
     units = np.log([one.unit for one in surfaces])
     return Fit(
@@ -279,7 +278,7 @@ def fit_spread(fit):
         return Spread.model_construct(**dict(zip(names, np.exp(logs), strict=True)))
 
     def loss(logs):
-        total = np.square(logs - start).sum() * 10
+        total = np.square(logs - start).sum() * PULL
         for case in cases:
             probes, everything = _log_densities(spread_at(logs), *case)
             total -= (logsumexp(everything - probes, 1) + probes.mean(1) / 4).sum()
@@ -305,17 +304,11 @@ def write(fit):
     stored_prior.cache_clear()
 
 
-def main(parts):
+def main():
     from benchmarks.yardstick.calibration import calibrated
 
-    fit = first_fit(tuple(workloads()))
-    fit = (
-        fit_spread(fit) if "spread" in parts else fit.model_copy(update={"spread": stored_prior().fit.spread})
-    )
-    write(fit)
-    if "calibration" in parts:
-        write(calibrated(fit))
+    write(calibrated(fit_spread(first_fit(DEVELOPMENT))))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["spread", "calibration"])
+    main()

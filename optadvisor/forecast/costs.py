@@ -6,7 +6,11 @@ from optadvisor.catalog.cards import Card, card
 from optadvisor.request import Request
 from optadvisor.targets.profile import Profile
 
-PASS_COST = 12  # of one pass over one parameter, in floating-point operations
+# In the floating-point operations of a model's own step. `python -m benchmarks.yardstick.costs` checks them.
+LOOP_COST = 12e6  # of a step with nothing in it
+CALL_COST = 1e6  # of one call on a list of tensors
+PASS_COST = 20  # of one pass over one parameter
+PRODUCT_SHARE = 0.55  # bare matrix products run about twice as fast as a model's operations
 FLOAT_BYTES = 4
 
 
@@ -20,9 +24,20 @@ def _costed_as(optimizer: str, profile: Profile) -> Card:
 
 
 def step_work(optimizer: str, profile: Profile) -> float:
-    probe = _costed_as(optimizer, profile).probe
-    updating = PASS_COST * probe.passes * profile.parameters + probe.matrix_products * profile.work.matrices
-    return profile.work.model + updating
+    probe, work = _costed_as(optimizer, profile).probe, profile.work
+    if probe.hidden_group:  # it takes the hidden matrices alone, and those of one shape together
+        calls = math.sqrt(sum(len(group.names) for group in profile.groups if group.role == "hidden"))
+        operations = work.matrices
+    else:
+        calls = sum(len(group.names) for group in profile.groups if group.role != "vector")
+        operations = getattr(work, "rotations", 0) or work.matrices
+    passes = probe.passes * (CALL_COST + PASS_COST * profile.parameters)
+    return (
+        LOOP_COST
+        + work.model
+        + passes
+        + probe.matrix_products * (calls * CALL_COST + operations) * PRODUCT_SHARE
+    )
 
 
 def step_cost(optimizer: str, profile: Profile) -> float:
@@ -42,7 +57,7 @@ def state_size(optimizer: str, profile: Profile) -> float:
 def peak_bytes(optimizer: str, profile: Profile) -> int:
     """The weights, the activations, the gradients and the optimizer's state."""
     trainable = FLOAT_BYTES * profile.parameters
-    held = max(profile.work.weight_bytes, trainable * (not profile.work.weight_bytes))
+    held = profile.work.weight_bytes or trainable
     return round(held + profile.work.activation_bytes + trainable * (1 + state_size(optimizer, profile)))
 
 

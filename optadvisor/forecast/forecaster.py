@@ -21,7 +21,7 @@ from optadvisor.trials.values import Settings
 
 RATES_ABOVE, RATES_BELOW = 3, 4  # in logs, around the centre: as far as any best rate in the sweeps lies
 UNTRIED = math.log(2)  # how far from the rates that were tried one may be recommended
-CAUTION = 0.5
+CAUTION = 0.5  # standard deviations. In the replay, 0 and 1.5 chose about as well
 STRONGEST_DECAY = 1.0  # it bounds the weights by its inverse. No sweep is best at a stronger one
 STRONGEST_STEP = 0.2  # lr × decay. A step that shrinks the weights by more is no longer a decay
 

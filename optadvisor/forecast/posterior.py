@@ -18,7 +18,7 @@ from optadvisor.forecast.points import Arm, Indices, Point, Points
 from optadvisor.forecast.prior import LINES, RATE_STEP, Prior
 from optadvisor.forecast.scale import Array
 
-PARTICLES = 256
+PARTICLES = 256  # enough to hold a chance to about 0.02
 SHIFTS = np.arange(-40, 41) * RATE_STEP  # five decades on each side
 TILTS = np.array([(0, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)]) * math.sqrt(5 / 4)  # in standard deviations
 CEILING = 3  # units behind the best at one length. Worse than that, or diverged, all counts alike

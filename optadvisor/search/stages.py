@@ -10,6 +10,7 @@ from optadvisor.trials.values import Trial
 
 FEWEST_STEPS = 8  # of a probe; fewer have no room for a warm-up and a decay
 MORE_PROBES = 0.35  # their number grows with this power of the budget, and their length with the rest
+EVEN_ROUND = 8  # from this many runs on, rounds are multiples of it, so that no worker of a cluster idles
 CONTESTED_SHARE = 2 / 3  # the most that the pairs get. At 3x it buys one pair at full length
 
 
@@ -23,9 +24,9 @@ class Stage:
 # Of the tables that were replayed, more and shorter probes did worse, and so did larger shares for the pairs.
 STAGES = (
     Stage("Finding each optimizer's rate", 0.12, 6),
-    Stage("Comparing the optimizers", 0.28, 4),
-    Stage("Racing the best for longer", 0.4, 2),
-    Stage("Confirming the leader on fresh seeds", 0.2, 2),
+    Stage("Comparing the optimizers", 0.24, 4),
+    Stage("Racing the best for longer", 0.48, 2),
+    Stage("Confirming the leader on fresh seeds", 0.16, 2),
 )
 
 
@@ -104,6 +105,8 @@ def allowance(
             continue
         share = 1 if is_last else (end - progress) / (1 - progress)
         count = _count(at, runs if is_last else runs * planned / STAGES[at].share)
+        if runs >= EVEN_ROUND and not (is_last and is_contested):
+            count = EVEN_ROUND * max(1, round(count / EVEN_ROUND))
         if found := fitted(purse, at, count if is_last else max(count, least_probes), share):
             return found
     return None

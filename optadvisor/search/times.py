@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import median
 
-from optadvisor.forecast.costs import step_cost, step_work
+from optadvisor.forecast.costs import LOOP_COST, step_cost, step_work
 from optadvisor.targets.profile import Profile
 from optadvisor.trials.observation import CohortRecord
 from optadvisor.trials.values import Cohort
@@ -66,7 +66,7 @@ class TimeModel:
             return self._measured[optimizer]
         unit = [seconds / step_cost(name, self._profile) for name, seconds in self._measured.items()]
         # The timed step had no optimizer, and the machine to itself.
-        with_updates = step_work("adamw", self._profile) / self._profile.work.model
+        with_updates = step_work("adamw", self._profile) / (LOOP_COST + self._profile.work.model)
         guess = 1.2 * with_updates * self._profile.timing.step_seconds + 3e-4
         return (sum(unit) / len(unit) if unit else guess) * step_cost(optimizer, self._profile)
 

@@ -10,7 +10,9 @@ from optadvisor.forecast.points import Point, Points
 from optadvisor.forecast.scale import Array
 
 MOST_CONTENDERS = 48  # more take longer, and change no choice
-NEAR, PLAUSIBLE = 0.3, 0.15
+# A probe needs this chance of ending within this many units of its optimizer's best. Further off, a score says
+# less than any smooth model thinks.
+PLAUSIBLE, NEAR = 0.15, 0.3
 OWN_WEIGHT = 0.3  # of finding the best settings for the user's own optimizer, beside finding the best of all
 
 
@@ -76,7 +78,6 @@ class Field:
         variance = posterior.variance(predicted)
         told = self._questions() @ posterior.covariance(self.predicted, predicted)  # question, probe
         price = np.array([costs[arm] for arm in probes.arm])
-        # Far from its best, a score says less than any smooth model thinks.
         is_open = np.ones(len(probes), dtype=bool)
         for arm, data in set(zip(probes.arm, probes.data, strict=True)):
             alike = (probes.arm == arm) & (probes.data == data)

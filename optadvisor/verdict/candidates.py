@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from optadvisor.catalog.priors import prior
 from optadvisor.evidence.curves import averaged_down
 from optadvisor.evidence.rates import open_side, safe_range
@@ -131,11 +133,12 @@ class Entries:
         if not forecaster.space.arms[chosen.arm].has_rate:
             return None
         line = forecaster.supported(forecaster.line(chosen.arm, 0, forecaster.space.whole))
-        rates = [settings.lr, *(settings.lr * math.exp(rate - chosen.rate) for rate in line.rate)]
+        others = (settings.lr * math.exp(rate - chosen.rate) for rate in line.rate)
+        rates = [settings.lr, *(lr for lr in others if lr != settings.lr)]
         scores = forecaster.expected([forecaster.space.point(settings.changed(lr=lr)) for lr in rates])
         # Measured from the chosen rate, so that the range holds it.
-        points = [(lr, max(score, scores[0]) + 1e-12 * abs(score) * (lr != settings.lr)) for lr, score in zip(rates, scores, strict=True)]
-        low, high = safe_range(points, NEAR_BEST * abs(scores[0]))
+        scores[1:] = np.maximum(scores[1:], np.nextafter(scores[0], np.inf))
+        low, high = safe_range(zip(rates, scores.tolist(), strict=True), NEAR_BEST * abs(scores[0]))
         return float(f"{settings.lr * low:.2g}"), float(f"{settings.lr * high:.2g}")
 
     def _measured(self, standing: Standing, settings: Settings | None) -> Candidate:

@@ -51,12 +51,13 @@ class Judgement:
 
     @cached_property
     def points(self) -> dict[str, Point]:
-        """At exactly the settings that would be recommended."""
+        """At exactly the settings that would be recommended. Those that were verified stay as they were."""
         space = self.choice.forecaster.space
-        return {
-            name: self.forecaster.space.point(space.settings(point))
-            for name, point in self.choice.points.items()
-        }
+        chosen = {name: space.settings(point) for name, point in self.choice.points.items()}
+        for seen in self.observations:
+            if seen.purpose == "verify" and seen.optimizer in chosen and seen.settings != space.baseline:
+                chosen[seen.optimizer] = seen.settings
+        return {name: self.forecaster.space.point(settings) for name, settings in chosen.items()}
 
     @cached_property
     def contests(self) -> dict[str, Contest]:
