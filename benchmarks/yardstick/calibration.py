@@ -15,6 +15,7 @@ from scipy.stats import norm
 from benchmarks.yardstick import DEVELOPMENT, sweep
 from benchmarks.yardstick.priors import prior_without
 from benchmarks.yardstick.replay import race, tables
+from optadvisor.forecast.forecaster import adjust
 from optadvisor.forecast.lineup import DEFAULT_BASELINE
 from optadvisor.forecast.prior import Expectation
 from optadvisor.request import Budget, Request
@@ -163,23 +164,24 @@ def calibrated(fit):
     )
 
     def surprise(values):
-        chances = norm.cdf((scores - np.where(is_own, values[2], values[1])) / np.exp(values[0])).clip(
-            0.005, 0.995
-        )
+        chances = norm.cdf((scores - is_own * values[1]) / np.exp(values[0])).clip(0.005, 0.995)
         return -np.log(np.where(true > 0, chances, 1 - chances)).sum() + np.square(values).sum()
 
-    log_widening, default_handicap, own_handicap = minimize(surprise, np.zeros(3), method="Nelder-Mead").x
-    misses = [
-        abs(one.truth.mean() - np.median(level := one.draws.mean(0)))
-        / np.ptp(np.quantile(level, [0.1, 0.9]))
-        * 2
-        for one in races
-    ]
+    # Never narrower: the sweeps are fewer and more alike than the users' models.
+    log_widening, handicap = minimize(surprise, np.zeros(2), method="Nelder-Mead", bounds=[(0, None)] * 2).x
+
+    def shortfall(widening):
+        adjusted = (
+            one._replace(draws=np.array(adjust(*one.draws, widening, np.exp(log_widening), handicap * own)))
+            for one, own in zip(races, is_own, strict=True)
+        )
+        return abs(_held(list(adjusted))[0] - 0.8)
+
+    level_widening = min(np.arange(1, 2.5, 0.05), key=shortfall)
     found = {
-        "level_widening": np.quantile(misses, 0.8),
+        "level_widening": level_widening,
         "gain_widening": np.exp(log_widening),
-        "default_handicap": default_handicap,
-        "own_handicap": own_handicap,
+        "own_handicap": handicap,
     }
     fit = fit.model_copy(update={name: round(float(value), 2) for name, value in found.items()})
     report(races := replay_all(fit=fit))

@@ -30,7 +30,7 @@ def step_work(optimizer: str, profile: Profile) -> float:
         operations = work.matrices
     else:
         calls = sum(len(group.names) for group in profile.groups if group.role != "vector")
-        operations = getattr(work, "rotations", 0) or work.matrices
+        operations = work.rotations or work.matrices
     passes = probe.passes * (CALL_COST + PASS_COST * profile.parameters)
     return (
         LOOP_COST

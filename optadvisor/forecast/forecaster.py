@@ -170,15 +170,13 @@ class Forecaster:
     def contests(self, points: Sequence[Point]) -> list[Contest]:
         """Each against the baseline, widened and tilted by what it took to make replayed races come true."""
         fit, predicted = self.prior.fit, self.predict(Points([self.baseline, *points]))
-        handicap = fit.own_handicap if self.profile.current else fit.default_handicap
+        handicap = fit.own_handicap * bool(self.profile.current)
         contests = []
         for at, point in enumerate(points, 1):
             theirs, ours = self.posterior.draws(predicted.take(np.array([0, at])), repeats=8)
             ours = theirs if self.is_baseline(point) else ours
-            gain, level = theirs - ours, (theirs + ours) / 2
-            level = _widened(level, fit.level_widening)
-            gain = _widened(gain, fit.gain_widening) - handicap * gain.std()
-            contests.append(Contest(self.scale.unwarp(level - gain / 2), self.scale.unwarp(level + gain / 2)))
+            adjusted = adjust(ours, theirs, fit.level_widening, fit.gain_widening, handicap)
+            contests.append(Contest(*map(self.scale.unwarp, adjusted)))
         return contests
 
     @cached_property
@@ -191,6 +189,14 @@ class Forecaster:
         short = self.best(self.line(arm, 0, Fidelity(max(1, round(self.space.steps * math.exp(PIVOT))))))
         early, late = self.posterior.draws(self.predict(Points([short, short._replace(length=0)])))
         return float((late > early).mean())
+
+
+def adjust(
+    ours: Array, theirs: Array, level_widening: float, gain_widening: float, handicap: float
+) -> tuple[Array, Array]:
+    level, gain = _widened((theirs + ours) / 2, level_widening), theirs - ours
+    gain = _widened(gain, gain_widening) - handicap * gain.std()
+    return level - gain / 2, level + gain / 2
 
 
 def _widened(draws: Array, factor: float) -> Array:

@@ -68,10 +68,9 @@ class Fit(Record):
     log_unit_spread: float
     epochs_reach: float  # how near an analogue's epochs must be
     tempering: float  # the power of the evidence for one analogue over another
-    level_widening: float = 1  # these four make the intervals and the chances come true
+    level_widening: float = 1  # these three make the intervals and the chances come true
     gain_widening: float = 1
-    default_handicap: float = 0  # standard deviations of the gain that go to the baseline
-    own_handicap: float = 0  # more, since the user may have tuned theirs at full length
+    own_handicap: float = 0  # standard deviations of the gain that go to a set-up which may have been tuned
     expectations: tuple[Expectation, ...] = ()
 
 
@@ -95,7 +94,11 @@ def log_epochs(profile: Profile) -> float | None:
     assert profile.steps
     if profile.held_out == "upcoming":
         return 0
-    return math.log(max(1, profile.steps / profile.steps_per_epoch)) if profile.steps_per_epoch else None
+    return (
+        math.log(max(1, profile.redundancy * profile.steps / profile.steps_per_epoch))
+        if profile.steps_per_epoch
+        else None
+    )
 
 
 def looks_pretrained(profile: Profile) -> bool:

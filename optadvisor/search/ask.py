@@ -28,6 +28,7 @@ from optadvisor.verdict.standings import standings
 HOPELESS = 0.01  # a chance of being the best
 MAY_OVERFIT = 0.2  # a chance, under which scale models are not worth their noise
 LOST = 0.8  # the spread of the log of the leader's good rates, past which short probes must find them first
+SHORTEST_SCALE_MODEL = 0.1  # of the run, or of a smaller budget. Shorter ones have too little data to rank on
 LARGEST_SCALE_MODEL = 0.5  # a larger one would only repeat the probe on all the data
 
 
@@ -136,16 +137,19 @@ class Search:
     def _is_lost(self) -> bool:
         return bool(self.forecaster.posterior.shifts(self.field.points[self.field.leader].arm).std() > LOST)
 
-    def _scale_model(self, steps: int) -> Fidelity | None:
+    def _scale_model(self, steps: int, runs: float) -> Fidelity | None:
         """As many epochs as the real run, as far as the data can be cut."""
         fraction = max(steps / self.forecaster.space.steps, self.profile.smallest_fraction)
-        is_useful = fraction <= LARGEST_SCALE_MODEL and self.forecaster.overfitting > MAY_OVERFIT
+        is_long = steps >= SHORTEST_SCALE_MODEL * min(1, runs) * self.forecaster.space.steps
+        is_useful = is_long and fraction <= LARGEST_SCALE_MODEL and self.forecaster.overfitting > MAY_OVERFIT
         return Fidelity(steps, round(fraction, 4)) if is_useful else None
 
     def _searching(self, allowed: Allowance, purse: Purse, owed: Sequence[int]) -> Round | None:
         forecaster, space, seed = self.forecaster, self.forecaster.space, self.request.seed
         arms = [at for at in self._arms if space.arms[at].id not in self.decisions.dropped]
-        fidelities = [at for at in (Fidelity(allowed.steps), self._scale_model(allowed.steps)) if at]
+        fidelities = [
+            at for at in (Fidelity(allowed.steps), self._scale_model(allowed.steps, allowed.runs)) if at
+        ]
         probes = sum((forecaster.grid(arm, at, 2, seed) for arm in arms for at in fidelities), Points([]))
         is_timed = purse.steps == math.inf
         costs = {at: step_cost(space.arms[at].id, self.profile) if is_timed else 1 for at in arms}
@@ -187,7 +191,9 @@ class Search:
         seeds = fresh_seeds(self.observations, self.request, allowed.probes // 2)
         steps = allowed.steps
         while steps:
-            fidelity = (forecaster.overfitting > 0.5 and self._scale_model(steps)) or Fidelity(steps)
+            fidelity = (forecaster.overfitting > 0.5 and self._scale_model(steps, allowed.runs)) or Fidelity(
+                steps
+            )
             sides = [self._carried(point, fidelity) for point in (leader, forecaster.baseline)]
             trials = [
                 Trial(settings=settings, steps=steps, data_fraction=fidelity.data_fraction, seed=seed)

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from optadvisor.forecast.lineup import DEFAULT_BASELINE
 from optadvisor.search.prober import TIME_MARGIN, Purse
@@ -38,6 +38,7 @@ class Allowance:
     probes: int
     steps: int  # of each
     share: float  # of what is left
+    runs: float = 1  # the whole budget
 
     @property
     def confirms(self) -> bool:
@@ -108,7 +109,7 @@ def allowance(
         if runs >= EVEN_ROUND and not (is_last and is_contested):
             count = EVEN_ROUND * max(1, round(count / EVEN_ROUND))
         if found := fitted(purse, at, count if is_last else max(count, least_probes), share):
-            return found
+            return replace(found, runs=runs)
     return None
 
 

@@ -82,6 +82,7 @@ class Work(Record):
 
     model: float  # floating-point operations, with an allowance for each call's overhead
     matrices: float  # operations in one product of each hidden matrix with a square of its shorter side
+    rotations: float = 0  # operations in turning every matrix as SOAP does, and in renewing its bases
     weight_bytes: int = 0  # of all weights and buffers, the frozen ones too
     activation_bytes: int = 0  # kept for the backward pass of one batch
 

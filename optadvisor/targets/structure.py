@@ -5,6 +5,7 @@ from math import prod
 
 from torch import nn
 
+from optadvisor.catalog.cards import card
 from optadvisor.targets.profile import ROLES, Group, Role, Work
 from optadvisor.targets.trace import Trace
 
@@ -66,10 +67,14 @@ def count_work(model: nn.Module, groups: tuple[Group, ...], trace: Trace, accumu
             shape = model.get_parameter(name).shape
             rows, *rest = shape[1:] if group.stacked else shape
             matrices += 2 * prod(shape) * min(rows, prod(rest))
+    shapes = [model.get_parameter(name).shape for g in groups if g.role != "vector" for name in g.names]
+    longest = card("soap").probe.settings["max_precondition_dim"]
+    rotations = sum(prod(shape) * side + side**3 / 5 for shape in shapes for side in shape if side <= longest)
     one_batch = trace.operations + CALL_COST * len(trace.calls) + ELEMENT_COST * trace.elements
     return Work(
         model=one_batch * accumulate,
         matrices=matrices,
+        rotations=rotations,
         weight_bytes=sum(
             each.numel() * each.element_size() for each in (*model.parameters(), *model.buffers())
         ),

@@ -147,7 +147,10 @@ class Judgement:
             return "keep"
         if self.is_proven(self.leader) or self.merit:
             return "switch"
-        if self.leader in self._refuted:
+        pairs = self.pairs(self.leader)
+        if self.leader in self._refuted or (
+            self.profile.current and pairs and (pairs.is_whole or not pairs.is_ahead)
+        ):
             return "keep"
         # Those with no set-up of their own have nothing to lose by our best guess.
         likely = self.contests[self.leader].chance(REAL_GAIN if self.profile.current else GAIN_NEEDED)
@@ -160,7 +163,7 @@ class Judgement:
     @cached_property
     def recommended(self) -> Point:
         if self.verdict == "switch" or (self.verdict == "unmeasured" and not self.profile.current):
-            if self._cause in ("doubt", "nothing-learned"):  # the probes would only mislead
+            if self.doubt in (validity.LEAKS, validity.COLLAPSES):  # the scores would only mislead
                 unprobed = Choice(Forecaster([], self.request, self.profile), self.request)
                 guess = unprobed.challenger or unprobed.forecaster.baseline
                 return self.forecaster.space.point(unprobed.forecaster.space.settings(guess))
