@@ -28,7 +28,8 @@ from optadvisor.verdict.standings import standings
 HOPELESS = 0.01  # a chance of being the best
 MAY_OVERFIT = 0.2  # a chance, under which scale models are not worth their noise
 LOST = 0.8  # the spread of the log of the leader's good rates, past which short probes must find them first
-SHORTEST_SCALE_MODEL = 0.1  # of the run, or of a smaller budget. Shorter ones have too little data to rank on
+SHORTEST_SCALE_MODEL = 0.1  # of the run. Shorter ones show overfitting, but have too little data to rank on
+SMALL_BUDGET = 0.5  # real runs. It affords no scale model that long, so it makes do with shorter ones
 LARGEST_SCALE_MODEL = 0.5  # a larger one would only repeat the probe on all the data
 
 
@@ -140,7 +141,7 @@ class Search:
     def _scale_model(self, steps: int, runs: float) -> Fidelity | None:
         """As many epochs as the real run, as far as the data can be cut."""
         fraction = max(steps / self.forecaster.space.steps, self.profile.smallest_fraction)
-        is_long = steps >= SHORTEST_SCALE_MODEL * min(1, runs) * self.forecaster.space.steps
+        is_long = steps >= SHORTEST_SCALE_MODEL * self.forecaster.space.steps or runs < SMALL_BUDGET
         is_useful = is_long and fraction <= LARGEST_SCALE_MODEL and self.forecaster.overfitting > MAY_OVERFIT
         return Fidelity(steps, round(fraction, 4)) if is_useful else None
 
