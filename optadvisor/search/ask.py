@@ -7,9 +7,11 @@ from functools import cached_property
 from itertools import count, islice
 from random import Random
 
+import numpy as np
+
 from optadvisor.evidence.rates import open_side
 from optadvisor.forecast.costs import step_cost
-from optadvisor.forecast.forecaster import Forecaster
+from optadvisor.forecast.forecaster import UNTRIED, Forecaster
 from optadvisor.forecast.lineup import line_up
 from optadvisor.forecast.points import Point, Points
 from optadvisor.request import MOST_SEED, Request
@@ -23,7 +25,7 @@ from optadvisor.trials.observation import Fidelity, Observation, Purpose
 from optadvisor.trials.values import Settings, Trial
 from optadvisor.verdict.choice import CHANCE_NEEDED, GAIN_NEEDED, Choice
 from optadvisor.verdict.decisions import Decisions
-from optadvisor.verdict.standings import standings
+from optadvisor.verdict.standings import Standing, best_of, standings
 
 HOPELESS = 0.01  # a chance of being the best
 MAY_OVERFIT = 0.2  # a chance, under which scale models are not worth their noise
@@ -101,10 +103,14 @@ class Search:
         return [index[name] for name in first if name not in self._probed]
 
     @cached_property
+    def _standings(self) -> dict[str, Standing]:
+        return standings(self.observations, self.profile.noiseless)
+
+    @cached_property
     def _unbracketed(self) -> list[int]:
         """Those that were asked for, never swept, and are best at the edge of the rates that they have tried."""
         first, space = line_up(self.request, self.profile).first, self.forecaster.space
-        known = standings(self.observations, self.profile.noiseless)
+        known = self._standings
         return [
             at
             for at in self._arms
@@ -151,7 +157,8 @@ class Search:
         fidelities = [
             at for at in (Fidelity(allowed.steps), self._scale_model(allowed.steps, allowed.runs)) if at
         ]
-        probes = sum((forecaster.grid(arm, at, 2, seed) for arm in arms for at in fidelities), Points([]))
+        grids = (self._widening(forecaster.grid(arm, at, 2, seed)) for arm in arms for at in fidelities)
+        probes = sum(grids, Points([]))
         is_timed = purse.steps == math.inf
         costs = {at: step_cost(space.arms[at].id, self.profile) if is_timed else 1 for at in arms}
         variants = self._variants(allowed)
@@ -172,6 +179,16 @@ class Search:
             trials.append(Trial(settings=trials[0].settings, steps=0, seed=seed))
             purposes.append("side")
         return Round(title=STAGES[allowed.stage].title, stage=allowed.stage, trials=trials, purposes=purposes)
+
+    def _widening(self, grid: Points) -> Points:
+        """For an optimizer that was never swept and is best at an edge, the rates past that edge."""
+        arm, space = int(grid.arm[0]), self.forecaster.space
+        known = self._standings.get(space.arms[arm].id)
+        if arm not in self._unbracketed or known is None or len(known.rates) < 2:
+            return grid
+        past = open_side(known.rates) * (grid.rate - space.point(best_of(known.line).settings).rate)
+        beyond = np.flatnonzero(past > UNTRIED)
+        return grid.take(beyond) if len(beyond) else grid
 
     def _variants(self, allowed: Allowance) -> list[Settings]:
         """Where probes are whole runs and the rates are known, half go to the leader's other hyperparameters."""

@@ -153,7 +153,7 @@ class Judgement:
         ):
             return "keep"
         # Those with no set-up of their own have nothing to lose by our best guess.
-        likely = self.contests[self.leader].chance(REAL_GAIN if self.profile.current else GAIN_NEEDED)
+        likely = self.contests[self.leader].chance(REAL_GAIN if self.profile.current else 0)
         return "unmeasured" if likely > 0.5 else "keep"
 
     @property
