@@ -62,4 +62,4 @@ def peak_bytes(optimizer: str, profile: Profile) -> int:
 
 
 def memory_limit(request: Request, profile: Profile) -> float:
-    return request.memory or getattr(profile.timing, "device_bytes", None) or math.inf
+    return request.memory or profile.timing.device_bytes or math.inf
