@@ -39,7 +39,7 @@ def print_advice(advice: Advice) -> None:
         console.print(Text.assemble(f"{purpose} ", (command, "cyan")), soft_wrap=True)
     parts = evidence_parts(advice, {})
     if curves := plots(advice).get("curves"):
-        parts[f"{curves.title}: {curves.caption}"] = _curves(curves, console.width)
+        parts[f"{curves.title}. {curves.caption}"] = _curves(curves, console.width)
     parts |= {heading: bullets(sentences) for heading, sentences in sections(advice).items()}
     console.print("", headed(parts))
 

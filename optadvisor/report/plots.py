@@ -10,6 +10,7 @@ from optadvisor.verdict.result import Candidate, Findings, Points
 from optadvisor.wording import capital
 
 MOST_LINES = 8
+SMOOTHED_FROM = 30  # points; each further 30 widen the window by one on either side
 HUGE = 1e100  # sums and multiples of it stay finite
 FARTHEST = 5  # from the origin, on the valley
 LOG_FROM = 20  # the ratio of the highest value to the lowest from which an axis is logarithmic
@@ -93,7 +94,7 @@ def around_minimum(values: Iterable[float]) -> tuple[float, float]:
 
 
 def _smoothed(line: Line) -> Line:
-    losses, reach = [loss for _, loss in line.points], len(line.points) // 30
+    losses, reach = [loss for _, loss in line.points], len(line.points) // SMOOTHED_FROM
     windows = (losses[max(at - reach, 0) : at + reach + 1] for at in range(len(losses)))
     steps = (step for step, _ in line.points)
     return replace(line, points=tuple(zip(steps, map(fmean, windows), strict=True)))
@@ -104,7 +105,8 @@ def curves_plot(lines: Sequence[Line], caption: str, *, is_noisy: bool) -> Plot:
         replace(line, points=tuple((step, max(-HUGE, min(loss, HUGE))) for step, loss in line.points))
         for line in lines
     ]
-    if is_noisy:  # or the batches' noise would hide the differences
+    # Or the batches' noise would hide the differences.
+    if is_noisy and any(len(line.points) >= SMOOTHED_FROM for line in lines):
         lines, caption = [_smoothed(line) for line in lines], f"Smoothed. {caption}"
     start = median_low(line.points[0][1] for line in lines)  # one may explode from its first point
     y_range, is_log = _y_axis(lines, start)

@@ -1,7 +1,7 @@
 """The evidence as tables. Only figures that can be compared share a column."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from optadvisor.report.scores import digits, span
 from optadvisor.report.unmeasured import is_meaningless
@@ -25,6 +25,7 @@ class Table:
     title: str
     headings: dict[str, str]
     rows: list[Row]
+    needed: tuple[str, ...] = ()  # columns that the user asked about, which a narrow screen must keep
 
     @classmethod
     def of(cls, title: str, headings: dict[str, str], rows: list[Row]) -> "Table":
@@ -37,7 +38,7 @@ class Table:
     def with_columns(self, keys: Iterable[str]) -> "Table":
         kept = list(keys)
         rows = [Row(row.candidate, {key: row.cells[key] for key in kept}) for row in self.rows]
-        return Table(self.title, {key: self.headings[key] for key in kept}, rows)
+        return replace(self, headings={key: self.headings[key] for key in kept}, rows=rows)
 
     @property
     def grid(self) -> list[list[str]]:
@@ -80,7 +81,7 @@ def forecast_table(findings: Findings) -> Table | None:
     }
     rows = [Row(one, _forecast_cells(one, findings)) for one in entries]
     title = f"{'Forecast' if findings.forecast else 'Settings'} for your {findings.steps:,} steps"
-    return Table.of(title, headings, rows)
+    return replace(Table.of(title, headings, rows), needed=("memory",) if findings.request.memory else ())
 
 
 def _forecast_cells(entry: Candidate, findings: Findings) -> dict[str, str]:

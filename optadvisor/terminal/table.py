@@ -34,7 +34,7 @@ def fitted(table: Table, width: int) -> Table:
         table = replace(table, headings=folded)
     for kind in LEAST_NEEDED_FIRST:
         for key in reversed(table.headings):
-            if key.split()[0] == kind and _width(table) > width:
+            if key.split()[0] == kind and key not in table.needed and _width(table) > width:
                 table = table.with_columns(other for other in table.headings if other != key)
     return table
 

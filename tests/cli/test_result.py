@@ -5,7 +5,7 @@ from rich.text import Text
 
 from optadvisor.cli.result import print_advice
 from optadvisor.report.summary import plain_text
-from optadvisor.report.tables import probe_tables
+from optadvisor.report.tables import forecast_table, probe_tables
 from optadvisor.terminal.table import fitted
 from tests.tui.fakes import stored_advice, unconfirmed, unmeasured
 
@@ -47,6 +47,13 @@ def test_the_widest_cells_still_leave_room_for_the_evidence():
     widest = [entry.model_copy(update={"behavior": "start-dependent"}) for entry in advice.candidates]
     table = fitted(probe_tables(advice.model_copy(update={"candidates": widest}))[0], 80)
     assert {"optimizer", "lr", "score", "auc", "behavior"} <= table.headings.keys()
+
+
+def test_a_narrow_table_keeps_the_peaks_where_memory_was_limited():
+    advice = stored_advice()
+    limited = advice.model_copy(update={"request": advice.request.model_copy(update={"memory": 10**9})})
+    assert "memory" not in fitted(forecast_table(advice), 70).headings
+    assert {"forecast", "chance", "memory"} <= fitted(forecast_table(limited), 70).headings.keys()
 
 
 def test_every_kind_of_result_prints_and_users_text_stays_text(on_terminal):
