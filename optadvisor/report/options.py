@@ -91,7 +91,8 @@ def step_time(option: Option, findings: Findings) -> str | None:
 
 def offer_sentence(offer: Offer, findings: Findings) -> str:
     option = offer.option
-    said = [f"{offer.title}: {action(option, findings)}"]
+    meaning = " (the best at equal time)" * (offer.title == TITLES["fastest"])
+    said = [f"{offer.title}{meaning}: {action(option, findings)}"]
     if offer.is_timed:
         said[0] += (
             f", for {offer.steps:,} steps, which should take about as long as {baseline_name(findings)}'s run"

@@ -14,7 +14,7 @@ from optadvisor.report.script_edits import script_edits
 from optadvisor.report.settings import describe, fine_print, loop_sentences
 from optadvisor.trials import recipe
 from optadvisor.verdict.result import Recommendation
-from optadvisor.wording import rate
+from optadvisor.wording import rate, sentence
 
 WIDTH = 100
 OPENING = '''"""Optimizer settings, written by optadvisor.
@@ -69,7 +69,7 @@ def python_module(advice: Answer, recommendation: Recommendation) -> str:
 
 def _header(advice: Answer, recommendation: Recommendation) -> str:
     lines = [
-        f"{describe(recommendation, advice.profile)}.",
+        sentence(describe(recommendation, advice.profile)),
         f"From run {advice.run} on {advice.request.source.name!r}.",
     ]
     lines += [standing(advice, recommendation), *filter(None, [fine_print(recommendation, advice.profile)])]

@@ -19,6 +19,7 @@ PARTS = {
     "ODDS": r"((?:over |under )?\d+)%",
     "TIME": r"(\d+ (?:s|min|h|days))",
 }
+TITLE = r"(?:Smallest change|Fastest \(the best at equal time\)|Best rival)"
 RANGE = r"N \(N to N\)"
 SETTINGS = r"NAME, lr N(?:, weight decay N)?(?:, .+?)??"
 SECONDS = {"s": 1, "min": 60, "h": 3_600, "days": 86_400}
@@ -102,7 +103,7 @@ def the_headline(race, option, opening, *settings):
         assert trained(race, option.recommendation.optimizer) and trained(race, advice.baseline.optimizer)
 
 
-@claim(r"(?:(?:Smallest change|Fastest|Best rival): keep NAME, but )?((?:[Rr]aise|[Ll]ower) .+ from .+)\.")
+@claim(rf"(?:{TITLE}: keep NAME, but )?((?:[Rr]aise|[Ll]ower) .+ from .+)\.")
 def a_change_of_rate(race, option, name, changes):
     old, new = race.advice.baseline.settings, option.recommendation
     assert (old.optimizer, old.schedule) == (new.optimizer, new.schedule) and name in (None, new.name)
@@ -117,9 +118,7 @@ def a_change_of_rate(race, option, name, changes):
         assert ((way or said[0][0]) == "raise") == (pairs[what][1] > pairs[what][0])
 
 
-@claim(
-    rf"(?:Smallest change|Fastest|Best rival): {SETTINGS}(?:, for N steps, which should take about as long .+)?\."
-)
+@claim(rf"{TITLE}: {SETTINGS}(?:, for N steps, which should take about as long .+)?\.")
 def another_option(race, option, name, lr, decay, steps):
     assert are_its_settings(option, name, lr, decay) and trained(race, option.recommendation.optimizer)
     assert steps or option.recommendation != race.advice.recommendation

@@ -33,7 +33,7 @@ def sentences(advice):
     for text in filter(None, texts):
         if text not in cited:
             for sentence in re.split(r"(?<=\.) (?=[A-Z\d])", text):
-                yield sentence, subjects.get(text.split(":")[0], best)
+                yield sentence, subjects.get(re.split(r":| \(", text)[0], best)
 
 
 def test_every_sentence_is_of_a_known_kind_and_its_claim_holds(races):
