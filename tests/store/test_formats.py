@@ -1,4 +1,4 @@
-"""What a release stored opens, whole, in every later one. Never change the files in `format-1`."""
+"""What a release stored opens, whole, in every later one. Never change the files in `format-*`."""
 
 import json
 import shutil
@@ -9,12 +9,15 @@ import pytest
 from optadvisor.store.runs import open_run
 from optadvisor.verdict.result import Recommendation
 
-FORMAT_1 = Path(__file__).with_name("format-1")
+
+@pytest.fixture(params=["format-1", "format-2"])
+def released(request):
+    return Path(__file__).with_name(request.param)
 
 
 @pytest.fixture
-def stored(private_home):
-    shutil.copytree(FORMAT_1 / "runs", private_home / "runs")
+def stored(released, private_home):
+    shutil.copytree(released / "runs", private_home / "runs")
     return open_run()
 
 
@@ -33,16 +36,17 @@ def test_every_stored_value_is_read(stored):
         assert holds(json.loads(record.model_dump_json()), json.loads(path.read_text())), path.name
 
 
-def test_it_is_listed_and_exports_the_same_settings(stored, cli, tmp_path):
+def test_it_is_listed_and_exports_the_same_settings(released, stored, cli, tmp_path):
     assert [(run["status"], run["optimizer"]) for run in cli("runs", "--json").json] == [("finished", "muon")]
     for name in ("settings.json", "optimizer.py", "report.html"):
         assert cli("export", "-o", tmp_path / name).code == 0
-    then, now = (json.loads((folder / "settings.json").read_text()) for folder in (FORMAT_1, tmp_path))
+    then, now = (json.loads((folder / "settings.json").read_text()) for folder in (released, tmp_path))
     assert holds(now, then)
     assert Recommendation.model_validate(then["recommendation"]) == stored.advice().recommendation
 
 
 @pytest.mark.usefixtures("inline")
+@pytest.mark.parametrize("released", ["format-1"], indirect=True)
 def test_one_that_was_interrupted_goes_on_from_its_probes(stored, cli, tmp_path):
     file = json.loads((path := stored.folder / "run.json").read_text())
     file["request"]["source"]["folder"] = str(tmp_path)
