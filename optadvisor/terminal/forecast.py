@@ -71,7 +71,7 @@ class Axis:
         picture, columns = self.picture, _Columns(self.picture, options.max_width)
         low, high = (figure(end, picture.digits) for end in picture.ends)
         room = max(columns.track - len(low) - len(high), 1)
-        middle = "log scale" if picture.is_log and room > len(" log scale ") else ""
+        middle = ("log scale" if room >= len(" log scale ") else "log") * picture.is_log
         odds = ODDS[: columns.odds].rjust(columns.score + columns.odds + 4)
         text = f"{'':{columns.label + 2}}{low}{middle.center(room)}{high}{odds}"
         yield Text(text, "dim", no_wrap=True, overflow="crop")

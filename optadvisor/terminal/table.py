@@ -10,6 +10,7 @@ from rich.text import Text
 from optadvisor.report.answer import Answer
 from optadvisor.report.summary import evidence
 from optadvisor.report.tables import Table
+from optadvisor.report.terms import legend
 from optadvisor.terminal.text import defined, plain
 
 GAP = 2
@@ -62,10 +63,20 @@ class FittedTable:
         yield drawn
 
 
+@dataclass(frozen=True)
+class _Legend:
+    """The terms of the columns that had room."""
+
+    tables: list[Table]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield defined(legend([fitted(table, options.max_width) for table in self.tables]), "dim")
+
+
 def evidence_parts(advice: Answer, colours: Mapping[str, str]) -> dict[str, RenderableType]:
     """Each table by its title. The terms follow the last of the tables that use them."""
     parts: dict[str, RenderableType] = {}
-    for tables, terms in evidence(advice):
+    for tables, _ in evidence(advice):
         parts |= {table.title: FittedTable(table, colours) for table in tables}
-        parts[tables[-1].title] = Group(parts[tables[-1].title], defined(terms, "dim"))
+        parts[tables[-1].title] = Group(parts[tables[-1].title], _Legend(tables))
     return parts

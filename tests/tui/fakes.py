@@ -155,7 +155,7 @@ class FakeCore:
         *leaders, last = self.advice.candidates
         dropped = last.model_copy(update={"note": "it trailed after probes of 25 steps"})
         self.listener(Standings(self.advice.model_copy(update={"candidates": (*leaders, dropped)})))
-        self.listener(Progress("Comparing the optimizers", 0.6, 12))
+        self.listener(Progress("Comparing the optimizers", 0.5, 12))  # Textual rounds other shares unevenly
         if self.fault:
             raise self.fault
         while not (self.finish.is_set() or self.stop.wait(0.02)):
