@@ -14,6 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 MOST_BYTES = {"cpu": 32 * 2**20, "cuda": 2 * 2**30}
 # These show Python a tensor's numbers without running a kernel.
 PEEKS = {"numpy", "tolist", "__array__", "__dlpack__", "data_ptr", "untyped_storage", "storage", "apply_"}
+# And these read lengths or places from a tensor in the same way.
+PEEKS |= {"_pack_padded_sequence", "_pad_packed_sequence", "ctc_loss", "tensor_split"}
 ARITHMETIC = {"add", "sub", "rsub", "mul", "div"}
 INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
 

@@ -31,6 +31,10 @@ FROZEN_BY_A_GRAPH = {
     "a branch on the batch": LOSS.format("factor = 2 if b[1][0] > 4 else 1"),
     "a look at the batch": LOSS.format("factor = 2 if b[1].tolist()[0][0] > 4 else 1"),
     "a mask": LOSS.format("factor = 1 + (len(b[1][b[1] > 5]) > 0)"),
+    "packed lengths": LOSS.format(
+        "lengths = 5 + (b[1][:, 0] > 6).long().cpu(); "
+        "factor = nn.utils.rnn.pack_padded_sequence(b[0], lengths, True, False).data.abs().mean()"
+    ),
     "a batch that hides its tensors": HIDDEN,
 }
 REPLAYED = {
