@@ -30,6 +30,7 @@ from tests.optim.test_bundles import Graph
 
 MOST_LAUNCHES, LEAST_THROUGHPUT = 1.5, {"cpu": 4, "cuda": 30, "mps": 30}
 CPU_RULES = ("adamw", "muon", "soap")
+WIDTHS = {"cpu": 64, "cuda": 256, "mps": 256}  # of the transformer on which rules are timed
 
 
 def run_checks(device):
@@ -67,7 +68,10 @@ def launches(known, layers, device):
 def step_ratios(device):
     """Each rule's step over its oracle's."""
     cards = map(card, CPU_RULES) if device.type == "cpu" else all_cards().values()
-    weights = [weight.detach().to(device) for weight in optimizer_steps.small_transformer().parameters()]
+    weights = [
+        weight.detach().to(device)
+        for weight in optimizer_steps.small_transformer(WIDTHS[device.type]).parameters()
+    ]
     gradients = [[0.01 * torch.randn_like(weight) for weight in weights] for _ in range(2)]
     return {known.id: round(optimizer_steps.compare(known, weights, gradients)[2], 2) for known in cards}
 

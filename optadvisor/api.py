@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from optadvisor.errors import InputError
-from optadvisor.events import Event, Listener
+from optadvisor.events import Brief, Event, Listener
 from optadvisor.guide.answers import Answers
 from optadvisor.progress import progress_bar
 from optadvisor.report.advice import Advice
@@ -144,8 +144,9 @@ def recommend(
         check_destination(Path(export).expanduser(), request.source, force=force)
 
     with _listening(progress) as listener:
+        objects = Objects(request.source, given) if given else None
         session = Session(
-            listener, cluster=cluster, objects=Objects(request.source, given) if given else None
+            listener if callable(progress) else Brief(listener), cluster=cluster, objects=objects
         )
         advice = session.resume(run, allowed if budget else None) if run else session.start(request)
     if export is not None:

@@ -17,3 +17,13 @@ class Progress(Event):
 
 
 Listener = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class Brief:
+    """A listener that has no use for standings. Every worker waits while they are worked out."""
+
+    listener: Listener = lambda event: None
+
+    def __call__(self, event: Event) -> None:
+        self.listener(event)

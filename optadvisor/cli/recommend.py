@@ -20,7 +20,7 @@ from optadvisor.cli.target import (
     file_arguments,
 )
 from optadvisor.errors import AdvisorError, InputError
-from optadvisor.events import Event
+from optadvisor.events import Brief, Event
 from optadvisor.files import strict_json
 from optadvisor.request import Priority
 
@@ -100,7 +100,7 @@ def recommend(
                 export=export,
                 force=force,
                 resume=resume,
-                progress=listen,
+                progress=Brief(listen),
                 **answers,
             )
     except (KeyboardInterrupt, AdvisorError) as error:

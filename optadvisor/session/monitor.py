@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from optadvisor.errors import Stopped
-from optadvisor.events import Listener, Progress
+from optadvisor.events import Brief, Listener, Progress
 from optadvisor.evidence.curves import averaged_down
 from optadvisor.execution.dispatch import Dispatcher
 from optadvisor.execution.interface import Executor
@@ -59,7 +59,8 @@ class Monitor:
                 self._steps_in_round[id(trial)] = outcome.steps
                 self._listener(TrialEnded(trial, outcome.status, averaged_down(outcome.losses)))
         self._steps_in_round.clear()
-        self._listener(Standings(self._advise()))
+        if not isinstance(self._listener, Brief):
+            self._listener(Standings(self._advise()))
 
     def _on_note(self, cohort: Cohort, note: Heartbeat) -> None:
         for trial, loss in zip(cohort.trials[note.first_trial :], note.losses, strict=False):

@@ -2,8 +2,9 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -52,6 +53,11 @@ def repeatably(device: torch.device, strictly: bool) -> Iterator[None]:
         yield
     finally:
         put(*before)
+
+
+def unrepeatable(reason: str, notes: Sequence[str] = ()) -> dict[str, Any]:
+    """The fields by which a profile says so."""
+    return {"unrepeatable": reason, "notes": (*notes, f"The same probe may give other figures: {reason}.")}
 
 
 def live_bytes(device: torch.device) -> int:

@@ -1,5 +1,6 @@
 """Telling an error that a diverged model caused from a fault in the user's code."""
 
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,6 +9,10 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from optadvisor.targets.faults import is_device_assert
+from optadvisor.trials.values import Outcome
+
+STEPS_BETWEEN_CHECKS = 32  # for divergence; each one waits on the device
 # Weights this large overflow in one or two products.
 RUNAWAY = 1e8
 # How torch, scikit-learn and people complain of numbers that have left their range.
@@ -41,3 +46,15 @@ def has_diverged(
     with suppress(Exception), _Overflow() as overflow:
         again()
     return overflow.is_seen or bool(COMPLAINT.search(str(error.__cause__ or "")))
+
+
+def outcome_without_device(error: BaseException, losses: list[float]) -> Outcome:
+    """A GPU's error surfaces at some later call. Only the last fixed check is sure to have come before it."""
+    sure = losses[: len(losses) - len(losses) % STEPS_BETWEEN_CHECKS]
+    return Outcome(
+        status="diverged" if is_device_assert(error) else "failed",
+        steps=len(sure) + 1,
+        losses=(*sure, math.nan),
+        reason=str(error),
+        lost_device=True,
+    )

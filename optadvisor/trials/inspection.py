@@ -17,7 +17,7 @@ from torch import nn
 from optadvisor.errors import InputError
 from optadvisor.slot import Slot
 from optadvisor.targets.batches import Batch, rows
-from optadvisor.targets.devices import find_device, repeatably, room_for, total_bytes
+from optadvisor.targets.devices import find_device, repeatably, room_for, total_bytes, unrepeatable
 from optadvisor.targets.faults import blame, unrepeatable_operation
 from optadvisor.targets.model_file.current import describe_current
 from optadvisor.targets.model_file.definition import stated_scales
@@ -58,11 +58,12 @@ def inspect_workload(slot: Slot, origin: Source | Objects, seed: int) -> Profile
         )
 
 
-def _inspect(slot: Slot, origin: Source | Objects, seed: int, unrepeatable: str | None) -> Profile:
+def _inspect(slot: Slot, origin: Source | Objects, seed: int, obstacle: str | None) -> Profile:
+    """`obstacle` is whatever is known to keep probes from repeating."""
     started = time.perf_counter()
     with threads(1):
         workload = open_workload(origin, seed, slot.device)
-        with repeatably(workload.device, strictly=not unrepeatable):
+        with repeatably(workload.device, strictly=not obstacle):
             prints = workload.fingerprint
             load_seconds = time.perf_counter() - started
             slot.report(None)
@@ -72,8 +73,7 @@ def _inspect(slot: Slot, origin: Source | Objects, seed: int, unrepeatable: str 
             slot.report(None)
             with workload.randomness.apart(seed):
                 profile = _profile(workload, reference, prints, load_seconds)
-    notes = [f"The same probe may give other figures: {unrepeatable}."] if unrepeatable else []
-    return profile.model_copy(update={"unrepeatable": unrepeatable, "notes": (*profile.notes, *notes)})
+    return profile.model_copy(update=unrepeatable(obstacle, profile.notes)) if obstacle else profile
 
 
 def _reference(workload: Workload) -> ShortRun:

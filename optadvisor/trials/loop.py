@@ -1,6 +1,5 @@
 """The training loop: a cohort becomes one outcome for each of its trials."""
 
-import math
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -16,18 +15,17 @@ from optadvisor.errors import InputError
 from optadvisor.slot import Slot
 from optadvisor.targets.batches import Batch
 from optadvisor.targets.devices import forget_peak, is_gpu, peak_bytes, repeatably
-from optadvisor.targets.faults import blame, has_lost_device, is_device_assert, is_out_of_memory
+from optadvisor.targets.faults import blame, has_lost_device, is_out_of_memory
 from optadvisor.targets.model_file.workload import Workload, open_workload
 from optadvisor.targets.profile import Profile
 from optadvisor.targets.source import Objects, Source
-from optadvisor.trials.divergence import has_diverged
+from optadvisor.trials.divergence import STEPS_BETWEEN_CHECKS, has_diverged, outcome_without_device
 from optadvisor.trials.lanes import LaneLearner, suits_lanes
 from optadvisor.trials.learner import Learner
 from optadvisor.trials.plain import PlainLearner, refresh_statistics
 from optadvisor.trials.scoring import gain_over_constant, held_out_batches, score_lanes
 from optadvisor.trials.values import Cohort, Heartbeat, Mismatch, Outcome, Trial
 
-STEPS_BETWEEN_CHECKS = 32  # for divergence; each one waits on the device
 SECONDS_BETWEEN_NOTES = 0.2
 FEWEST_STEPS_TO_LEARN = 10
 
@@ -71,15 +69,7 @@ class _DeviceLost(Exception):
     """No tensor can be read after this, and it cannot be told which lane was at fault."""
 
     def __init__(self, error: InputError, losses: list[float]) -> None:
-        # The error surfaces at some later call. Only the last fixed check is sure to have come before it.
-        sure = losses[: len(losses) - len(losses) % STEPS_BETWEEN_CHECKS]
-        self.outcome = Outcome(
-            status="diverged" if is_device_assert(error) else "failed",
-            steps=len(sure) + 1,
-            losses=(*sure, math.nan),
-            reason=str(error),
-            lost_device=True,
-        )
+        self.outcome = outcome_without_device(error, losses)
 
 
 def _run_trials(slot: Slot, workload: Workload, profile: Profile, cohort: Cohort) -> list[Outcome]:
