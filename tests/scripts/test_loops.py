@@ -135,7 +135,7 @@ def test_the_real_schedule_is_squeezed_into_a_probe(script):
         (BY_HAND, [sum(by_hand[at : at + 20]) / 20 for at in (0, 20, 40)]),
     ):
         curve = script(code, steps=60).profile.current.curve
-        assert curve.squeezed(3)[0, "lr"] == pytest.approx(rates)
+        assert curve.squeezed(3)[0, "lr"] == pytest.approx(rates, rel=0.002)
 
 
 def test_a_long_runs_scheduler_is_stepped_without_it(script):

@@ -62,7 +62,7 @@ def test_a_missing_name_is_known(read):
     assert read("from beside import *\ndel compute_loss").missing == ["compute_loss"]
 
 
-def test_check_leaves_an_unguarded_scripts_checkpoint_alone(cli, tmp_path):
+def test_check_leaves_an_unguarded_scripts_checkpoint_alone(cli, inline, tmp_path):
     (checkpoint := tmp_path / "model.pt").write_text("precious")
     (tmp_path / "train.py").write_text(f"open({str(checkpoint)!r}, 'w').write('lost')")
     assert cli("check", tmp_path / "train.py").code == 2

@@ -14,6 +14,8 @@ from optadvisor import isolation, labelled
 from optadvisor.errors import InputError
 from optadvisor.slot import usable_cores
 from optadvisor.targets import optimizers
+from optadvisor.targets.devices import is_gpu, total_bytes
+from optadvisor.targets.model_file.indexed_splits import FEWEST_SCALE_MODEL_EXAMPLES
 from optadvisor.targets.profile import Blueprint, CurrentSetup, Fingerprint, Loop, Profile, Timing
 from optadvisor.targets.script.facts import BY_HAND, Fact, Host, Scoring, Understanding
 from optadvisor.targets.script.frameworks import Framework
@@ -23,17 +25,17 @@ from optadvisor.targets.script.models import Parts
 from optadvisor.targets.script.schedule import ScheduleReader
 from optadvisor.targets.source import Source, check_length
 from optadvisor.targets.structure import count_work, parameter_groups, untrained_names
+from optadvisor.trials.eligibility import LARGE_MODEL_PARAMETERS
 from optadvisor.trials.script.first_steps import FirstSteps
 from optadvisor.trials.script.stand_in import weights_of
 from optadvisor.wording import rate
 
-FEWEST_SCALE_MODEL_EXAMPLES = 100
 FEWEST_TO_SPLIT = 200  # examples
 UPCOMING_BATCHES = 32
 NEARLY = 0.9  # a script that ends this far into the length given was only miscounted
 FORK_SECONDS = 0.05
-LARGE_MODEL_PARAMETERS = 50_000_000
 HEAVY_STEP = 5e8  # floating-point operations, from which several threads repay their cost
+UNREPEATABLE = "a script is not stopped where a GPU operation has no deterministic form"
 
 
 @dataclass
@@ -155,6 +157,7 @@ class _Description:
                 step_seconds=first.step_seconds / threads,
                 held_out_batch_seconds=first.step_seconds / first.accumulate / 3 if is_upcoming else 0,
                 trial_seconds=start_up + (0 if is_upcoming else seen.scoring_seconds),
+                device_bytes=total_bytes(weights[0].device),
                 memory_bytes=psutil.Process().memory_info().rss,
             ),
             fingerprint=Fingerprint(code=seen.code, weights=first.weights, data=first.batches.digests[0]),
@@ -163,6 +166,8 @@ class _Description:
                 "torch": str(torch.__version__),
                 "python": platform.python_version(),
             },
+            unrepeatable=UNREPEATABLE if is_gpu(weights[0].device) else None,
+            notes=[f"The same probe may give other figures: {UNREPEATABLE}."] * is_gpu(weights[0].device),
             pretrained=first.pretraining.share,
             adapters=first.pretraining.adapters,
             script=self._understanding(),

@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any
 
 import psutil
-import torch._dynamo  # which the first optimizer imports, in each process that has not
+import torch._dynamo  # noqa: F401  # which the first optimizer imports, in each process that has not
 
 from optadvisor.catalog.cards import all_cards
 from optadvisor.errors import InputError
 from optadvisor.slot import Slot
+from optadvisor.targets.devices import find_device
 from optadvisor.targets.profile import Profile
 from optadvisor.targets.script.facts import Understanding
 from optadvisor.targets.script.program import import_ahead
@@ -35,9 +36,8 @@ def _run(make: Callable[[Channel], Harness], channel: Channel) -> None:
 
 def _start(slot: Slot, origin: Source | Objects, make: Callable[[Channel], Harness]) -> Process:
     source = origin.source if isinstance(origin, Objects) else origin
-    kind, _, index = slot.device.partition(":")
-    if kind == "cuda" and int(index or 0) >= (present := torch.cuda.device_count()):
-        raise InputError(f"There is no device {slot.device} here: torch finds {present} of that kind.")
+    if slot.device != "auto":  # which would start CUDA, and so forbid forking
+        find_device(slot.device)
     all_cards()  # read here once, and not by each trial
     if not source.in_memory and can_fork():
         import_ahead(source)

@@ -14,21 +14,22 @@ from torch.optim import Optimizer
 
 from optadvisor import labelled
 from optadvisor.errors import InputError
-from optadvisor.targets.faults import is_out_of_memory
+from optadvisor.targets.devices import peak_bytes, repeatably
+from optadvisor.targets.faults import is_device_assert, is_out_of_memory
 from optadvisor.targets.profile import Profile
 from optadvisor.targets.script.loaders import Loader, held_out_rows, subset
 from optadvisor.targets.script.losses import GainOverConstant
 from optadvisor.targets.script.printed import numbers_in
 from optadvisor.targets.source import Objects, Source
+from optadvisor.trials.divergence import has_diverged
+from optadvisor.trials.loop import STEPS_BETWEEN_CHECKS
 from optadvisor.trials.script.faults import failure
 from optadvisor.trials.script.harness import Harness, NeedsCare, skipped
 from optadvisor.trials.script.processes import Channel
 from optadvisor.trials.script.stand_in import Closure, StandIn, Step, host_for, stand_in, weights_of
 from optadvisor.trials.values import Heartbeat, Mismatch, Outcome, Trial
 
-STEPS_BETWEEN_CHECKS = 32  # for divergence; each one waits on the device
 COMPARED_STEPS = 4  # the last, on which the model is compared with a constant
-RUNAWAY = 1e8  # weights this large overflow in a product or two, so code that then raises has diverged
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class Probe(Harness):
         self.known = self.known.model_copy(update={"careful": self._request.careful})
         self.set_threads(self._request.threads)
         torch.set_flush_denormal(True)  # a strong decay breeds them, and they slow a CPU a hundredfold
+        self._for_good = ExitStack()
+        self._for_good.enter_context(repeatably(torch.device(self._profile.device), strictly=False))
         self._started = time.perf_counter()
 
     def on_epoch(self, loader: Loader) -> None:
@@ -169,9 +172,11 @@ class Probe(Harness):
                 self._score(self._latest)
             if self._upcoming:
                 self._score_upcoming()
+        if error and is_device_assert(error):  # after which no tensor can be read
+            self.finish(Outcome(status="diverged", steps=len(self._curve), losses=self._curve))
         if is_out_of_memory(error):
             self._answer(status="failed", reason="It ran out of memory.", out_of_memory=True)
-        if self._has_run_away():
+        if error and self._has_diverged(error):
             self._answer(status="diverged")
         if self.coasting and not self.known.careful:
             self.finish(NeedsCare())
@@ -192,12 +197,14 @@ class Probe(Harness):
             self._unread.clear()
         return self._curve
 
-    def _has_run_away(self) -> bool:
-        losses = self._read()
-        if losses and not losses[-1] - losses[0] < RUNAWAY**0.5 * (abs(losses[0]) + 1):
-            return True
-        weights = (weight for optimizer in self._stand_ins for weight in weights_of(optimizer))
-        return not all(weight.detach().abs().max() < RUNAWAY for weight in weights if weight.numel())
+    def _has_diverged(self, error: BaseException) -> bool:
+        moved = [
+            weight for optimizer in self._stand_ins for weight in weights_of(optimizer) if weight.numel()
+        ]
+        largest = torch.tensor([0.0, *(weight.detach().abs().max().item() for weight in moved)])
+        blamed = RuntimeError()
+        blamed.__cause__ = error
+        return has_diverged(blamed, self._read(), largest, again=lambda: None)
 
     def _score_upcoming(self) -> NoReturn:
         losses = self._upcoming[1:] or self._upcoming  # the first batch may have been fetched ahead
@@ -237,5 +244,5 @@ class Probe(Harness):
         frozen = max(0, self._computed_passes // self._profile.loop.accumulate - 1)
         if facts["status"] == "ok":
             frozen += self._trial.steps - self._steps
-        peak = torch.cuda.max_memory_allocated() if self._profile.device == "cuda" else None
+        peak = peak_bytes(torch.device(self._profile.device))
         self.finish(Outcome(steps=len(self._read()) + frozen, losses=self._curve, peak_bytes=peak, **facts))

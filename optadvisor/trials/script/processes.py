@@ -153,6 +153,7 @@ def _redirect_output(scratch: Path) -> None:
 def _choose_device(device: str) -> None:
     """The script picks its own, so it is shown only the one that it may have."""
     kind, _, index = device.partition(":")
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # or cuBLAS need not repeat
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if kind == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
