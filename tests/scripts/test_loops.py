@@ -3,6 +3,7 @@
 import pytest
 
 from optadvisor.errors import InputError
+from optadvisor.trials.script.jobs import close_scripts
 from optadvisor.trials.values import Mismatch
 
 BY_EPOCH = """
@@ -237,8 +238,13 @@ def test_divergence_is_told_from_failure(script):
     assert job.probe(lr=1e6).status == "diverged"
 
 
-def test_an_edit_is_noticed(script, write):
-    job = script(BY_EPOCH, epochs=6)
+@pytest.mark.parametrize("means", ["overlay", "mirror"])
+def test_an_edit_is_noticed_and_nothing_else_is_taken_for_one(script, write, monkeypatch, means):
+    monkeypatch.setenv("OPTADVISOR_ISOLATION", means)
+    job = script(BY_EPOCH + "        torch.save(model.state_dict(), 'last.pt')\n", epochs=6)
+    assert [job.probe(steps=12).status for _ in range(2)] == ["ok", "ok"]
+    assert [path.name for path in job.source.path.parent.iterdir()] == ["train.py"]
+    close_scripts()
     write(BY_EPOCH + "    # edited")
     assert isinstance(job.probe(), Mismatch)
 

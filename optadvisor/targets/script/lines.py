@@ -57,11 +57,11 @@ def epoch_counter() -> int | None:
     return next((n for name, n in users_variables() if type(n) is int and _EPOCH.fullmatch(name)), None)
 
 
-def users_files(script: Path) -> list[Path]:
-    """The script, and the modules of the user's that it has imported."""
+def users_files(script: Path, folder: Path) -> list[Path]:
+    """The script, and the modules of the user's that it has imported from beside it or from its working folder."""
     named = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
     files = {Path(name) for name in named if isinstance(name, str) and _is_users(name)}
-    beside = {file for file in files if file.is_relative_to(script.parent) or file.is_relative_to(Path.cwd())}
+    beside = {file for file in files if file.is_relative_to(script.parent) or file.is_relative_to(folder)}
     return sorted(file for file in {script, *beside} if file.suffix == ".py" and file.is_file())
 
 

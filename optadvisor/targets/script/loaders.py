@@ -7,7 +7,6 @@ from itertools import count, cycle, islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset
 from torch.utils.data.dataloader import _BaseDataLoaderIter, _DatasetKind
@@ -143,9 +142,9 @@ def subset(loader: Loader, fraction: float, seed: int, *, holds_out: bool) -> No
     """Its epochs keep their length, so that the script evaluates no more often, but repeat a part of the data."""
     whole, blocks = loader.batch_sampler, _blocks(loader, holds_out=holds_out)[0]
     assert isinstance(whole, BatchSampler)
-    kept = np.zeros(len(loader.dataset), bool)  # type: ignore[arg-type]
+    kept = bytearray(len(loader.dataset))  # type: ignore[arg-type]
     for block in random.Random(seed).sample(blocks, max(1, round(fraction * len(blocks)))):
-        kept[block.start : block.stop] = True
+        kept[block.start : block.stop] = b"\1" * len(block)
     sampler = whole.sampler
 
     def repeated() -> Iterator[int]:

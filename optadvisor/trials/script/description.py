@@ -14,7 +14,7 @@ from optadvisor import isolation, labelled
 from optadvisor.errors import InputError
 from optadvisor.slot import usable_cores
 from optadvisor.targets import optimizers
-from optadvisor.targets.devices import is_gpu, total_bytes
+from optadvisor.targets.devices import is_gpu, total_bytes, unrepeatable
 from optadvisor.targets.model_file.indexed_splits import FEWEST_SCALE_MODEL_EXAMPLES
 from optadvisor.targets.profile import Blueprint, CurrentSetup, Fingerprint, Loop, Profile, Timing
 from optadvisor.targets.script.facts import BY_HAND, Fact, Host, Scoring, Understanding
@@ -166,8 +166,7 @@ class _Description:
                 "torch": str(torch.__version__),
                 "python": platform.python_version(),
             },
-            unrepeatable=UNREPEATABLE if is_gpu(weights[0].device) else None,
-            notes=[f"The same probe may give other figures: {UNREPEATABLE}."] * is_gpu(weights[0].device),
+            **(unrepeatable(UNREPEATABLE) if is_gpu(weights[0].device) else {}),
             pretrained=first.pretraining.share,
             adapters=first.pretraining.adapters,
             script=self._understanding(),

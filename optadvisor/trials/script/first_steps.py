@@ -73,6 +73,8 @@ class Batches:
 
 
 class FirstSteps:
+    trace: _TrainingTrace
+
     def __init__(self, loaders: Loaders) -> None:
         self._loaders = loaders
         self.batches = Batches(loaders)

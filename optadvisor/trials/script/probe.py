@@ -21,8 +21,7 @@ from optadvisor.targets.script.loaders import Loader, held_out_rows, subset
 from optadvisor.targets.script.losses import GainOverConstant
 from optadvisor.targets.script.printed import numbers_in
 from optadvisor.targets.source import Objects, Source
-from optadvisor.trials.divergence import has_diverged
-from optadvisor.trials.loop import STEPS_BETWEEN_CHECKS
+from optadvisor.trials.divergence import STEPS_BETWEEN_CHECKS, has_diverged, outcome_without_device
 from optadvisor.trials.script.faults import failure
 from optadvisor.trials.script.harness import Harness, NeedsCare, skipped
 from optadvisor.trials.script.processes import Channel
@@ -173,7 +172,7 @@ class Probe(Harness):
             if self._upcoming:
                 self._score_upcoming()
         if error and is_device_assert(error):  # after which no tensor can be read
-            self.finish(Outcome(status="diverged", steps=len(self._curve), losses=self._curve))
+            self.finish(outcome_without_device(error, self._curve))
         if is_out_of_memory(error):
             self._answer(status="failed", reason="It ran out of memory.", out_of_memory=True)
         if error and self._has_diverged(error):

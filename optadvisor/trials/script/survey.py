@@ -282,7 +282,11 @@ class Survey(Harness):
 
     @property
     def _files(self) -> list[Path]:
-        return [] if self.source.in_memory else users_files(code_path(self.source.path))
+        return (
+            []
+            if self.source.in_memory
+            else users_files(code_path(self.source.path), Path(self.source.folder))
+        )
 
     @cached_property
     def _texts(self) -> list[str]:
