@@ -30,7 +30,9 @@ train = DataLoader(TensorDataset(x[:6400], y[:6400]), 64, shuffle=True)
 val = DataLoader(TensorDataset(x[6400:], y[6400:]), 250)
 
 def build():
-    return nn.Sequential({layers})
+    model = nn.Sequential({layers})
+    model.unused = nn.Parameter(torch.zeros(1))  # with no gradient, which keeps a race in the plain loop
+    return model
 
 def set_up(model, steps):
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
@@ -41,9 +43,7 @@ make_model, configure_optimizers = build, set_up
 train_dataloader, val_dataloader = lambda: train, lambda: val
 
 def compute_loss(model, batch):
-    loss = cross_entropy(model(batch[0]), batch[1])
-    loss.item()  # as a loop that logs does, which also keeps the race out of lanes
-    return loss
+    return cross_entropy(model(batch[0]), batch[1])
 """
 SCRIPT = """
 model = build()
@@ -52,9 +52,7 @@ for epoch in range(EPOCHS):
     model.train()
     for inputs, labels in train:
         optimizer.zero_grad()
-        loss = cross_entropy(model(inputs), labels)
-        loss.item()
-        loss.backward()
+        cross_entropy(model(inputs), labels).backward()
         optimizer.step()
         scheduler.step()
     model.eval()
@@ -91,7 +89,7 @@ def main():
                 )
                 flags = (path, "--epochs", epochs, "--budget", options.budget)
                 races = [recommend(*flags) for _ in range(options.repeats)]
-                assert races[0][0]["profile"]["lanes"] <= 1, "The model file ran in lanes."
+                assert races[0][0]["profile"]["lanes"] == 0, "The model file ran in lanes."
                 seconds.append(median(race[1] for race in races))
                 steps.append(races[0][0]["cost"]["steps"])
             ratios.append(seconds[1] / seconds[0])
