@@ -130,7 +130,7 @@ class Posterior:
         values = np.where(is_told, raw, np.minimum(raw, best + CEILING * max(unit, self._least_unit)))
         self.level = float(values.min()) if len(values) else 0.0
         self._values = values - self.level
-        self.sites = self._sites(points, (values - best) / unit, self._is_trained * 1.0)
+        self.sites = self._sites(points, (values - best) / unit, self._is_trained.astype(np.float64))
         within = covariance(self._fit.spread, self.sites, self.sites)
         # A resumed or extended run may hold one trial twice.
         self._whiten = np.linalg.inv(np.linalg.cholesky(within + 1e-6 * np.eye(len(points))))

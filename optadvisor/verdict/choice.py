@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from optadvisor.forecast.costs import memory_limit
-from optadvisor.forecast.forecaster import Forecaster
+from optadvisor.forecast.forecaster import UNTRIED, Forecaster
 from optadvisor.forecast.lineup import line_up
-from optadvisor.forecast.points import Point
+from optadvisor.forecast.points import Point, Points
 from optadvisor.guide.answers import Answers
 from optadvisor.guide.tree import consult
 from optadvisor.request import Request
 from optadvisor.verdict.ranking import band, break_tie
 from optadvisor.verdict.result import Tie
-from optadvisor.verdict.standings import Standing, standings
+from optadvisor.verdict.standings import Standing, best_of, standings
 
 GAIN_NEEDED = 0.005  # a share of the score. Less is not worth a change
 CHANCE_NEEDED = 0.9  # of that gain, for a switch. In the replay it keeps harmful switches under one in twenty
@@ -53,10 +53,25 @@ class Choice:
         """The best settings of each of those, and of the baseline's optimizer."""
         forecaster, space = self.forecaster, self.forecaster.space
         names = dict.fromkeys((space.baseline.optimizer, *self._contenders))
+        choices = {name: forecaster.supported(forecaster.choices(space.index[name])) for name in names}
+        points = {name: forecaster.best(choices[name]) for name in names}
+        leader = list(points)[int(forecaster.expected(list(points.values())).argmin())]
+        # The search has followed up the leader. Of the others, less may be taken on trust.
         return {
-            name: forecaster.best(forecaster.supported(forecaster.choices(space.index[name])))
+            name: points[name]
+            if name == leader
+            else forecaster.best(self._near_its_best(name, choices[name]))
             for name in names
         }
+
+    def _near_its_best(self, name: str, choices: Points) -> Points:
+        """Those whose rate is not far above one that was the optimizer's best at some length."""
+        forecaster = self.forecaster
+        own = [seen for seen in forecaster.probes if seen.optimizer == name and seen.score < math.inf]
+        bests = (best_of([seen for seen in own if seen.fidelity == one.fidelity]) for one in own)
+        highest = max((forecaster.space.point(best.settings).rate for best in bests), default=math.inf)
+        near = np.flatnonzero(choices.rate <= highest + UNTRIED)
+        return choices.take(near) if len(near) else choices
 
     @cached_property
     def expected(self) -> dict[str, float]:

@@ -156,4 +156,9 @@ class Options:
         expected = forecaster.expected([point._replace(length=length) for length in lengths])
         worst = np.maximum.accumulate(expected)  # a run that overfits is best somewhere short of its end
         target = np.median(contest.theirs) + expected[0] - np.median(contest.ours)
-        return max(0.01, round(math.exp(np.interp(target, worst, lengths)), 2))
+        # Where probes have spoken, the claim stays near them.
+        own = [seen for seen in forecaster.probes if forecaster.space.index[seen.optimizer] == point.arm]
+        reached = [seen.trial.steps / 2 for seen in own if seen.score <= np.median(contest.theirs)]
+        fewest = min(reached, default=max((seen.trial.steps for seen in own), default=0))
+        share = max(math.exp(np.interp(target, worst, lengths)), fewest / forecaster.space.steps)
+        return max(0.01, round(min(share, math.exp(point.length)), 2))

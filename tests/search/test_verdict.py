@@ -44,7 +44,7 @@ def test_a_clear_gain_is_a_switch_whose_forecast_is_near_the_truth():
     assert (advice.verdict, advice.recommendation.optimizer) == ("switch", "muon")
     assert forecast.score == pytest.approx(ours.expected(advice.recommendation), rel=0.1)
     assert forecast.baseline.score == pytest.approx(theirs.expected(advice.baseline.settings), rel=0.1)
-    assert forecast.chance_better > 0.9 and 0 < forecast.share_of_steps < 0.5
+    assert forecast.chance_better > 0.9 and 0 < forecast.share_of_steps <= 0.5
 
 
 def test_the_pairs_run_on_seeds_that_chose_nothing():
@@ -136,3 +136,16 @@ def test_nothing_is_recommended_that_would_not_fit():
 def test_an_amount_of_memory_needs_a_number_and_a_unit(text):
     with pytest.raises(InputError, match="such as 8GB"):
         parse_memory(text)
+
+
+def test_an_optimizer_that_trails_is_offered_no_rate_far_above_its_best_probes():
+    natures = {
+        "muon": Nature(rate=0.05, sharpness=0.1),
+        "adamw": Nature(score=1.4, rate=0.004, sharpness=0.1),
+    }
+    advice, journal = replay(world(natures), PROFILE, request_for(3))
+    bests = {}
+    for seen in sorted((s for r in journal.records() for s in r.observations), key=lambda seen: -seen.score):
+        if seen.optimizer == "adamw" and seen.trial.steps:
+            bests[seen.fidelity] = seen.settings.lr
+    assert option(advice, "smallest-change").recommendation.lr <= 2.1 * max(bests.values())
