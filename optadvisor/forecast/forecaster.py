@@ -12,7 +12,7 @@ from optadvisor.forecast import prior as priors
 from optadvisor.forecast.analogues import PIVOT
 from optadvisor.forecast.lineup import line_up
 from optadvisor.forecast.points import FRESH_SEED, Point, Points, Space
-from optadvisor.forecast.posterior import Evidence, Posterior, Prediction
+from optadvisor.forecast.posterior import OTHER_SEED, Evidence, Posterior, Prediction
 from optadvisor.forecast.scale import Array, Scale
 from optadvisor.request import Request
 from optadvisor.targets.profile import Profile
@@ -21,6 +21,7 @@ from optadvisor.trials.values import Settings
 
 RATES_ABOVE, RATES_BELOW = 3, 4  # in logs, around the centre: as far as any best rate in the sweeps lies
 UNTRIED = math.log(2)  # how far from the rates that were tried one may be recommended
+QUICKENING = 2  # progress, in logs, grows at most with this power of a run's length
 CAUTION = 0.5  # standard deviations. In the replay, 0 and 1.5 chose about as well
 STRONGEST_DECAY = 1.0  # it bounds the weights by its inverse. No sweep is best at a stronger one
 STRONGEST_STEP = 0.2  # lr × decay. A step that shrinks the weights by more is no longer a decay
@@ -132,9 +133,10 @@ class Forecaster:
 
     def supported(self, points: Points) -> Points:
         """Those of one arm whose rates are near some that ended well. The rest would be guesses."""
-        good = self.probed.take(
-            np.flatnonzero((self.probed.arm == points.arm[0]) & np.isfinite(self.evidence.values))
-        )
+        values, untrained = self.evidence.values, self.evidence.untrained
+        ended = (self.probed.arm == points.arm[0]) & np.isfinite(values)
+        learned = ended & (values < (math.inf if untrained is None else untrained))
+        good = self.probed.take(np.flatnonzero(learned if learned.any() else ended))
         if not len(good):
             return points
         lowest = (good.rate + good.length / 2).min()  # a longer run may want less, by up to the square root
@@ -175,9 +177,24 @@ class Forecaster:
         for at, point in enumerate(points, 1):
             theirs, ours = self.posterior.draws(predicted.take(np.array([0, at])), repeats=8)
             ours = theirs if self.is_baseline(point) else ours
-            adjusted = adjust(ours, theirs, fit.level_widening, fit.gain_widening, handicap)
-            contests.append(Contest(*map(self.scale.unwarp, adjusted)))
+            ours, theirs = adjust(ours, theirs, fit.level_widening, fit.gain_widening, handicap)
+            theirs = np.clip(theirs, *self._default_bounds)
+            ours = theirs if self.is_baseline(point) else ours
+            contests.append(Contest(self.scale.unwarp(ours), self.scale.unwarp(theirs)))
         return contests
+
+    @cached_property
+    def _default_bounds(self) -> tuple[float, float]:
+        """Warped. Where scores span decades the residual does too, but a default that has hardly moved in its own
+        probes will not leap. A set-up of the user's own may have been tuned to, so it has no bounds."""
+        untrained, probed = self.evidence.untrained, self.probed
+        twins = (probed.is_twin > 0) & (probed.data == 0) & np.isfinite(self.evidence.values)
+        if self.profile.current or untrained is None or not twins.any():
+            return -math.inf, math.inf
+        length = probed.length[twins].max()
+        reached = float(self.evidence.values[twins & (probed.length == length)].min())
+        progress = max(untrained - reached, self.prior.fit.spread.noise) * math.exp(-QUICKENING * length)
+        return untrained - progress - OTHER_SEED, max(untrained, reached) + math.log(10)
 
     @cached_property
     def overfitting(self) -> float:

@@ -22,6 +22,7 @@ PARTICLES = 256  # enough to hold a chance to about 0.02
 SHIFTS = np.arange(-40, 41) * RATE_STEP  # five decades on each side
 TILTS = np.array([(0, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)]) * math.sqrt(5 / 4)  # in standard deviations
 CEILING = 3  # units behind the best at one length. Worse than that, or diverged, all counts alike
+OTHER_SEED = math.log(2)  # how much worse one untrained model may be than another
 OPEN_MIND = 4  # degrees of freedom of the priors on rates and units: few, so that probes can overrule them
 
 
@@ -97,20 +98,26 @@ class Posterior:
 
     def _read_analogues(self) -> Array:
         """Observation, analogue, tilt, shift."""
-        untrained, analogues = (
-            self.evidence.untrained,
-            np.arange(len(self.prior.untrained)).reshape(1, -1, 1, 1),
-        )
+        analogues = np.arange(len(self.prior.untrained)).reshape(1, -1, 1, 1)
         values = self._curves(self._points).at(
             analogues, self._tilts[:, None, :], self._shifts[None, None, None]
         )
         # Only too high a rate can do harm, so no explanation may put such a probe below the good rates.
-        did_harm = self._raw > (
-            np.finfo(float).max if untrained is None else untrained + self._fit.spread.noise
-        )
+        did_harm = self._did_harm()
         values[did_harm] = np.minimum.accumulate(values[did_harm], axis=-1)
         values[~self._is_trained] = self.prior.untrained[:, None, None]
         return values
+
+    def _did_harm(self) -> Array:
+        """Which probes ended behind the untrained model for their rate, and not for their seed's first weights."""
+        points, raw, untrained = self._points, self._raw, self.evidence.untrained
+        if untrained is None:
+            return np.isinf(raw)
+        # The untrained model was scored on the first probe's seed alone.
+        margin = np.where(points.seed == points.seed[0], self._fit.spread.noise, OTHER_SEED)
+        bore_more = (points.arm[:, None] == points.arm) & (points.rate[:, None] < points.rate)
+        bore_more &= (points.length[:, None] <= points.length) & (raw < untrained)
+        return np.isinf(raw) | ((raw > untrained + margin) & ~bore_more.any(1))
 
     def _curves(self, points: Points) -> Curves:
         lines, has_rate = self._lines[points.arm], self._has_rate[points.arm]

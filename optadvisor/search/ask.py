@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, islice
 from random import Random
@@ -137,6 +137,11 @@ class Search:
         if allowed is None:
             return None
         if allowed.confirms and self.forecaster.probes:
+            if not self.profile.current and self._chance < 1 - HOPELESS:
+                # The doubt is where the default would end, which one long pair tells better than many short.
+                pairs = max(1, allowed.probes * allowed.steps // (2 * self.forecaster.space.steps))
+                if longer := fitted(purse, allowed.stage, 2 * pairs, allowed.share):
+                    allowed = replace(longer, runs=allowed.runs)
             return self.confirming(allowed, purse)
         return self._searching(allowed, purse, owed)
 

@@ -14,7 +14,13 @@ def answer(slot):
     return 42
 
 
-def device(slot):
+def device(slot, folder):
+    """Once two workers have come here, so that a quick one cannot take both jobs."""
+    (folder / str(os.getpid())).touch()
+    for _ in range(600):
+        if len(list(folder.iterdir())) > 1:
+            break
+        time.sleep(0.1)
     return slot.device
 
 

@@ -45,9 +45,9 @@ def test_a_dead_or_hung_worker_costs_only_its_own_job():
     }
 
 
-def test_each_named_gpu_gets_its_own_worker():
+def test_each_named_gpu_gets_its_own_worker(tmp_path):
     with closing(LocalExecutor(["cuda:0", "cuda:1"])) as executor:
-        assert dict(executor.run([Job("tests.execution.jobs:device", ())] * 2, Watch())) == {
+        assert dict(executor.run([Job("tests.execution.jobs:device", (tmp_path,))] * 2, Watch())) == {
             0: "cuda:0",
             1: "cuda:1",
         }

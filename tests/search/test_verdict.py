@@ -149,3 +149,27 @@ def test_an_optimizer_that_trails_is_offered_no_rate_far_above_its_best_probes()
         if seen.optimizer == "adamw" and seen.trial.steps:
             bests[seen.fidelity] = seen.settings.lr
     assert option(advice, "smallest-change").recommendation.lr <= 2.1 * max(bests.values())
+
+
+def test_a_fresh_seeds_worse_start_is_not_taken_for_harm_done_by_a_low_rate():
+    nature = Nature(rate=0.1, sharpness=0.05)
+
+    def outcome_of(trial):
+        found = outcome(nature, trial)
+        is_slow = trial.seed and trial.settings.lr < 0.01
+        return found.model_copy(update={"score": 3.3, "held_out_loss": 3.3}) if is_slow else found
+
+    advice = replay(outcome_of, PROFILE, request_for(8))[0]
+    assert advice.verdict == "switch"
+    assert all(0.01 < option.recommendation.lr < 1 for option in advice.options)
+
+
+def test_a_default_that_hardly_moves_is_beaten_by_a_loss_that_falls_by_decades():
+    def outcome_of(trial):
+        distance = min(trial.settings.lr, 0.3) * trial.steps
+        score = 1e5 * 10 ** -min(distance / 8, 10) * (1 + 100 * max(0, trial.settings.lr - 0.3))
+        return outcome(Nature(), trial).model_copy(update={"score": score, "held_out_loss": score})
+
+    advice = replay(outcome_of, PROFILE, request_for(3))[0]
+    assert advice.verdict == "switch"
+    assert 1 < advice.forecast.baseline.low < 1e5 * 10**-0.4 < advice.forecast.baseline.high <= 1e6
