@@ -7,6 +7,7 @@ from functools import cached_property
 
 from optadvisor.forecast.forecaster import Contest, Forecaster
 from optadvisor.forecast.points import Point
+from optadvisor.forecast.prior import log_epochs
 from optadvisor.guide.content import Criterion
 from optadvisor.request import Request
 from optadvisor.targets.profile import Profile
@@ -20,6 +21,8 @@ from optadvisor.verdict.result import Unmeasured, Verdict
 from optadvisor.verdict.standings import untrained_score
 
 REAL_GAIN = 0.03  # a share of the score. A baseline has not stood while a gain like this is likely
+MANY_EPOCHS = 8  # enough for a run to learn its examples by heart
+TELLING_LENGTH, TELLING_EPOCHS = 0.1, 0.2  # shares of the run's. Less shows nothing of its last epochs
 
 
 @dataclass(frozen=True)
@@ -90,11 +93,21 @@ class Judgement:
             if (pairs := self.pairs(name)) and pairs.is_whole and not pairs.is_ahead
         ]
 
+    def _could_show_overfitting(self, name: str) -> bool:
+        """The forecast can be sure that a run of many epochs will not overfit, from probes that never could."""
+        if (log_epochs(self.profile) or 0) < math.log(MANY_EPOCHS):
+            return True
+        steps = self.forecaster.space.steps
+        own = (seen.trial for seen in self.forecaster.probes if seen.optimizer == name)
+        return any(
+            trial.steps >= steps * max(TELLING_LENGTH, TELLING_EPOCHS * trial.data_fraction) for trial in own
+        )
+
     def is_proven(self, name: str) -> bool:
         if self._cause or not self._has_met_baseline or name not in self.rivals:
             return False
         pairs = self.pairs(name)
-        if pairs and not pairs.is_ahead:
+        if (pairs and not pairs.is_ahead) or not self._could_show_overfitting(name):
             return False
         # Once one forecast has failed at full length, only a full-length win will do.
         if self._refuted and not (pairs and pairs.is_whole):

@@ -173,3 +173,10 @@ def test_a_default_that_hardly_moves_is_beaten_by_a_loss_that_falls_by_decades()
     advice = replay(outcome_of, PROFILE, request_for(3))[0]
     assert advice.verdict == "switch"
     assert 1 < advice.forecast.baseline.low < 1e5 * 10**-0.4 < advice.forecast.baseline.high <= 1e6
+
+
+@pytest.mark.parametrize(("steps_per_epoch", "verdict"), [(1600, "switch"), (80, "unmeasured")])
+def test_probes_too_short_to_overfit_prove_nothing_of_a_run_of_many_epochs(steps_per_epoch, verdict):
+    profile = changed(steps_per_epoch=steps_per_epoch)
+    advice = replay(lambda trial: outcome(Nature(sharpness=0.1), trial), profile, request_for(0.3))[0]
+    assert advice.verdict == verdict and advice.recommendation.lr > 1e-3
