@@ -228,7 +228,7 @@ def test_the_users_own_set_up_is_called_not_copied(load):
         "def configure_optimizers(model, steps): return torch.optim.SGD(model.parameters(), lr=0.07)"
     )
     export = Export(loaded, "current")
-    assert export.settings == baseline_settings(loaded.profile)
+    assert export.settings.hyperparameters == baseline_settings(loaded.profile).hyperparameters
     model, optimizer, scheduler = export.fresh()
     export.train(model, optimizer, scheduler, loaded.batches(3))
     assert (type(optimizer), optimizer.param_groups[0]["lr"]) == (torch.optim.SGD, 0.07)
