@@ -181,54 +181,53 @@ def print_sweeps():
     table("The sweeps; those in bold are set aside", header, rows)
 
 
-def draw(figures):
-    figure = Figure(figsize=(7, 3.6), layout="constrained")
-    axes = figure.subplots()
-    lines = {
-        "optadvisor": {runs: figures.race_gaps(runs) for runs in BUDGETS},
-        "Optuna, from our starting points": {
-            runs: peer_gaps(figures, "optuna", budget=runs) for runs in PEER_BUDGETS
-        },
-    }
-    prior = peer_gaps(figures, "prior")
-    # A line's points are comparable only on the same workloads.
-    shared = set(prior).intersection(*(gaps for line in lines.values() for gaps in line.values() if gaps))
-
-    def mean(gaps):
-        return fmean(fmean(gaps[workload]) for workload in shared)
-
-    for (name, line), width in zip(lines.items(), (3, 1.5), strict=True):
-        measured = [runs for runs in line if line[runs]]
-        axes.plot(measured, [mean(line[runs]) for runs in measured], marker="o", label=name, linewidth=width)
-    axes.axhline(mean(prior), color="C2", linestyle="--", label="our prior, with no probes")
+def _plot(axes, figures, title):
+    ours = {runs: figures.race_gaps(runs) for runs in BUDGETS}
+    optuna = {runs: peer_gaps(figures, "optuna", budget=runs) for runs in PEER_BUDGETS}
+    workloads = ours[BUDGETS[0]].keys()
+    for name, line, width in (("optadvisor", ours, 3), ("Optuna, from our starting points", optuna, 1.5)):
+        # Means compare only on the same workloads.
+        whole = {runs: fmean(means(gaps)) for runs, gaps in line.items() if gaps and gaps.keys() == workloads}
+        axes.plot(list(whole), list(whole.values()), marker="o", label=name, linewidth=width)
+    if (prior := peer_gaps(figures, "prior")) and prior.keys() == workloads:
+        axes.axhline(fmean(means(prior)), color="C2", linestyle="--", label="our prior, with no probes")
     for level, label in ((0, "AdamW at 1e-3"), (1, "the sweep's best")):
         axes.axhline(level, color="grey", linestyle=":")
         axes.annotate(label, (0.085, level), xytext=(0, 3), textcoords="offset points", color="dimgrey")
     axes.set(xscale="log", xlim=(0.08, 12), xlabel="Budget, in real runs")
-    axes.set_ylabel(f"Mean gap closed, {len(shared)} workloads set aside")
+    axes.set_title(f"{title}, {len(workloads)} workloads", fontsize=10)
     axes.set_xticks(BUDGETS, [f"{runs}x" for runs in BUDGETS])
     axes.spines[["top", "right"]].set_visible(False)
     axes.margins(y=0.12)
-    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=8.5)
+
+
+def draw(by_title):
+    figure = Figure(figsize=(8, 3.6), layout="constrained")
+    panels = figure.subplots(1, len(by_title), sharey=True, squeeze=False)[0]
+    for axes, (title, figures) in zip(panels, by_title.items(), strict=True):
+        _plot(axes, figures, title)
+    panels[0].set_ylabel("Mean gap closed")
+    figure.legend(*panels[-1].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     with rc_context({"svg.hashsalt": "yardstick"}):
         figure.savefig(BENCHMARKS.parent / "docs" / "yardstick.svg", metadata={"Date": None, "Creator": None})
 
 
 def main(workloads):
     print_sweeps()
-    for folder, title in (("races", "Real races"), ("replays", "Replays on the stored sweeps")):
-        figures = Figures(folder, workloads)
-        if figures.find(kind="race"):
-            print(f"\n## {title}")
-            print_gaps(figures)
-            print_workloads(figures, workloads)
-            print_switches(figures)
-            print_calibration(figures)
-            print_options(figures)
-            print_commits(figures.entries)
-            if (folder, workloads) == ("races", SET_ASIDE) and peer_gaps(figures, "prior"):
-                draw(figures)
+    folders = {"Real races": "races", "Replays on the sweeps": "replays"}
+    by_title = {title: Figures(folder, workloads) for title, folder in folders.items()}
+    by_title = {title: figures for title, figures in by_title.items() if figures.find(kind="race")}
+    for title, figures in by_title.items():
+        print(f"\n## {title}")
+        print_gaps(figures)
+        print_workloads(figures, workloads)
+        print_switches(figures)
+        print_calibration(figures)
+        print_options(figures)
+        print_commits(figures.entries)
     print_costs()
+    if by_title and workloads == SET_ASIDE:
+        draw(by_title)
 
 
 if __name__ == "__main__":
