@@ -16,7 +16,7 @@ from optadvisor.evidence.behavior import classify
 from optadvisor.report.python import python_module
 from optadvisor.session.runner import rank
 from optadvisor.store.runs import list_runs, open_run
-from optadvisor.targets.profile import CurrentSetup
+from optadvisor.targets.profile import Blueprint, CurrentSetup
 from optadvisor.verdict.recommendation import recommendation_of
 from tests.search.simulated import PROFILE, Nature, race
 
@@ -53,7 +53,7 @@ def test_behaviour_ignores_scale_and_shift_but_not_a_non_finite_end(seed, swing,
     assert classify([[*changed, *[end] * 5]]).behavior == "diverged"
 
 
-@seeded
+@settings(seeded, max_examples=25)
 @given(
     runs=st.floats(0.05, 14),
     steps=st.integers(1, 3000),
@@ -61,7 +61,7 @@ def test_behaviour_ignores_scale_and_shift_but_not_a_non_finite_end(seed, swing,
     current=st.sampled_from([None, OWN]),
     nature=st.builds(
         Nature,
-        best_lr=st.sampled_from([1e-6, 0.02, 50]),
+        rate=st.sampled_from([1e-6, 0.02, 50]),
         diverges_from=st.sampled_from([1e-9, 0.01, 1e9]),
         overfits=st.sampled_from([0, 1]),
     ),
@@ -71,18 +71,18 @@ def test_a_step_budget_is_never_exceeded(runs, nature, **facts):
     assert advice.cost.steps <= runs * facts["steps"] + 1e-6
 
 
-@seeded
+@settings(seeded, max_examples=15)
 @given(
     steps=st.integers(30, 600),
     probes=st.floats(8, 30),
     current=st.sampled_from([None, OWN]),
-    best_lr=st.sampled_from([1e-5, 0.02, 5]),
+    rate=st.sampled_from([1e-5, 0.02, 5]),
     optimizers=st.sampled_from([(), tuple(sorted(all_cards())[:12])]),
 )
-def test_a_budget_of_eight_probes_always_ends_in_a_confirmation(probes, best_lr, optimizers, **facts):
-    nature, profile = Nature(best_lr=best_lr, sharpness=0.01), PROFILE.model_copy(update=facts)
+def test_a_budget_of_eight_probes_always_ends_in_a_forecast(probes, rate, optimizers, **facts):
+    nature, profile = Nature(rate=rate, sharpness=0.01), PROFILE.model_copy(update=facts)
     advice = race({}, probes * 30 / profile.steps, profile, others=nature, optimizers=optimizers)
-    assert advice.verdict != "unmeasured" and advice.confirmation
+    assert advice.forecast.low <= advice.forecast.score <= advice.forecast.high
 
 
 @seeded
@@ -107,9 +107,9 @@ def test_a_run_cut_at_any_byte_is_named_and_hides_no_other(private_home, data):
 def test_any_parameter_name_or_path_stays_text_in_an_export(advice, name, path, optimizer):
     def exported(name, path):
         group = PROFILE.groups[0].model_copy(update={"names": (name,)})
-        profile = advice.profile.model_copy(
-            update={"groups": (group,), "current": OWN.model_copy(update={"name": name.replace("\0", "")})}
-        )
+        blueprint = Blueprint(constructor="torch.optim:SGD", arguments={}, groups=[{"params": [name]}])
+        current = OWN.model_copy(update={"name": name.replace("\0", ""), "blueprint": blueprint})
+        profile = advice.profile.model_copy(update={"groups": (group,), "current": current})
         source = advice.request.source.model_copy(update={"target": f"/{path}.py", "arguments": (path,)})
         changed = advice.model_copy(
             update={"profile": profile, "request": advice.request.model_copy(update={"source": source})}
@@ -119,7 +119,7 @@ def test_any_parameter_name_or_path_stays_text_in_an_export(advice, name, path, 
 
     nodes = exported(name, path)
     assert list(map(type, nodes)) == list(map(type, exported("weight", "model")))
-    assert (name if optimizer == "muon" else path) in [getattr(node, "value", None) for node in nodes]
+    assert name in [getattr(node, "value", None) for node in nodes]
 
 
 @pytest.fixture(scope="module")

@@ -25,6 +25,7 @@ from optadvisor.trials.observation import Fidelity, Observation, Purpose
 from optadvisor.trials.values import Settings, Trial
 from optadvisor.verdict.choice import CHANCE_NEEDED, GAIN_NEEDED, Choice
 from optadvisor.verdict.decisions import Decisions
+from optadvisor.verdict.judgement import TELLING_EPOCHS, telling_share
 from optadvisor.verdict.standings import Standing, best_of, standings
 
 HOPELESS = 0.01  # a chance of being the best
@@ -85,7 +86,8 @@ class Search:
 
     @property
     def _is_contested(self) -> bool:
-        return bool(self.profile.current) and (not self.forecaster.probes or self._chance < 1 - HOPELESS)
+        needs_long_pairs = telling_share(self.profile) > TELLING_EPOCHS or not self.forecaster.probes
+        return bool(self.profile.current) and (needs_long_pairs or self._chance < 1 - HOPELESS)
 
     @property
     def _overfits(self) -> bool | None:

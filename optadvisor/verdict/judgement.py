@@ -25,6 +25,15 @@ MANY_EPOCHS = 8  # enough for a run to learn its examples by heart
 TELLING_LENGTH, TELLING_EPOCHS = 0.1, 0.2  # shares of the run's. Less shows nothing of its last epochs
 
 
+def telling_share(profile: Profile) -> float:
+    """Of the run's epochs, how many a probe must have to show whether it overfits; 0 where none need."""
+    epochs = math.exp(log_epochs(profile) or 0)
+    if epochs >= MANY_EPOCHS:
+        return TELLING_EPOCHS
+    # The user's own set-up may have been tuned for the second pass, which a shorter probe never makes.
+    return 2 / epochs if profile.current and round(epochs, 2) > 2 else 0
+
+
 @dataclass(frozen=True)
 class Judgement:
     observations: Sequence[Observation]
@@ -94,13 +103,11 @@ class Judgement:
         ]
 
     def _could_show_overfitting(self, name: str) -> bool:
-        """The forecast can be sure that a run of many epochs will not overfit, from probes that never could."""
-        if (log_epochs(self.profile) or 0) < math.log(MANY_EPOCHS):
-            return True
-        steps = self.forecaster.space.steps
+        """The forecast can be sure that a run will not overfit, from probes that never could."""
+        share, steps = telling_share(self.profile), self.forecaster.space.steps
         own = (seen.trial for seen in self.forecaster.probes if seen.optimizer == name)
-        return any(
-            trial.steps >= steps * max(TELLING_LENGTH, TELLING_EPOCHS * trial.data_fraction) for trial in own
+        return not share or any(
+            trial.steps >= steps * max(TELLING_LENGTH, share * trial.data_fraction) for trial in own
         )
 
     def is_proven(self, name: str) -> bool:

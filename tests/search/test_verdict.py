@@ -180,3 +180,10 @@ def test_probes_too_short_to_overfit_prove_nothing_of_a_run_of_many_epochs(steps
     profile = changed(steps_per_epoch=steps_per_epoch)
     advice = replay(lambda trial: outcome(Nature(sharpness=0.1), trial), profile, request_for(0.3))[0]
     assert advice.verdict == verdict and advice.recommendation.lr > 1e-3
+
+
+@pytest.mark.parametrize(("runs", "verdict"), [(1, "unmeasured"), (3, "switch")])
+def test_the_users_set_up_is_unseated_only_by_a_probe_that_comes_round_to_the_data_again(runs, verdict):
+    profile = with_current(0.0005).model_copy(update={"steps_per_epoch": 1200})
+    advice = replay(lambda trial: outcome(Nature(sharpness=0.1), trial), profile, request_for(runs))[0]
+    assert advice.verdict == verdict

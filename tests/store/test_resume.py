@@ -114,8 +114,9 @@ def test_a_damaged_or_newer_run_does_not_hide_the_others(cli, model_file, tmp_pa
 def test_another_priority_ranks_again_and_its_leader_can_be_confirmed(model_file, monkeypatch):
     first = started(model_file())
     run = open_run(first.run)
-    monkeypatch.setattr(Choice, "ranked", property(lambda choice: choice.eligible[1:]))  # the second leads
-    monkeypatch.setattr("optadvisor.verdict.judgement.CHANCE_NEEDED", 2)  # and is not proven
+    second = first.candidates[1].optimizer
+    monkeypatch.setattr(Choice, "ranked", property(lambda choice: sorted(choice.eligible, key=second.__ne__)))
+    monkeypatch.setattr("optadvisor.verdict.judgement.CHANCE_NEEDED", 2)  # it leads, and is not proven
     again = rank(run, "speed")
     assert again.unconfirmed not in (None, first.recommendation.optimizer)
     assert again.cost == first.cost

@@ -152,7 +152,7 @@ def test_the_users_set_up_races_as_it_is(load):
     "loss",
     [
         "nn.functional.binary_cross_entropy((m(b[0]) * 50).exp().sub(m(b[0]).mul(49).exp()).sigmoid(), b[1].sigmoid())",
-        "-torch.distributions.Normal(0, (m(b[0]) * 5).exp()).log_prob(b[1]).mean()",
+        "-torch.distributions.Normal(0, (m(b[0]) * 5).exp(), validate_args=True).log_prob(b[1]).mean()",
         "checked((m(b[0]).exp() - b[1]).square().mean())",
     ],
 )

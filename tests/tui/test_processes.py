@@ -96,4 +96,5 @@ def test_enter_alone_reaches_a_measured_result_in_a_real_terminal():
     assert (run.target, run.status) == ("digits", "finished")
     assert run.verdict in ("switch", "keep")
     assert workers
-    assert not [worker for worker in workers if worker.is_running()]
+    # A forked worker that has ended is an orphan, which the system reaps in its own time.
+    assert not psutil.wait_procs(workers, timeout=PATIENCE)[1]
