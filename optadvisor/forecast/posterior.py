@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from optadvisor.catalog.search import search_priors
 from optadvisor.forecast.analogues import SHORTEST, Curves
@@ -108,7 +109,7 @@ class Posterior:
         values[~self._is_trained] = self.prior.untrained[:, None, None]
         return values
 
-    def _did_harm(self) -> Array:
+    def _did_harm(self) -> NDArray[np.bool_]:
         """Which probes ended behind the untrained model for their rate, and not for their seed's first weights."""
         points, raw, untrained = self._points, self._raw, self.evidence.untrained
         if untrained is None:
