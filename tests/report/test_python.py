@@ -36,7 +36,9 @@ GROUPS = "def param_groups(model): return [{'params': model[0].parameters(), 'lr
 class Export:
     def __init__(self, loaded, optimizer, **changes):
         self.loaded, request = loaded, Request(source=loaded.source)
-        self.settings = usual_settings(loaded.profile.candidate(optimizer)).changed(**changes)
+        known = loaded.profile.candidate(optimizer)
+        settings = baseline_settings(loaded.profile) if known.is_baseline else usual_settings(known)
+        self.settings = settings.changed(**changes)
         self.advice = advise("a-run", request, loaded.profile, [], [])
         self.text = python_module(self.advice, recommendation_of(self.settings, None, loaded.profile))
         self.module = {}
@@ -228,7 +230,7 @@ def test_the_users_own_set_up_is_called_not_copied(load):
         "def configure_optimizers(model, steps): return torch.optim.SGD(model.parameters(), lr=0.07)"
     )
     export = Export(loaded, "current")
-    assert export.settings.hyperparameters == baseline_settings(loaded.profile).hyperparameters
+    assert export.settings == baseline_settings(loaded.profile)
     model, optimizer, scheduler = export.fresh()
     export.train(model, optimizer, scheduler, loaded.batches(3))
     assert (type(optimizer), optimizer.param_groups[0]["lr"]) == (torch.optim.SGD, 0.07)
