@@ -4,13 +4,11 @@ import math
 import statistics
 import time
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from optadvisor import optim
 from optadvisor.catalog.cards import card
@@ -21,12 +19,12 @@ from optadvisor.targets.model_file.indexed import IndexedData
 from optadvisor.targets.model_file.workload import Workload, open_workload
 from optadvisor.targets.source import Source
 from optadvisor.trials.loop import threads
+from optadvisor.trials.plain import pass_batches
 from optadvisor.trials.recipe import arguments
 from optadvisor.trials.scoring import own_score
 from optadvisor.trials.values import Settings
 
 TIMED_STEPS = 100  # timing waits on the device, so the rest of a long run goes untimed
-BATCH_NORM_BATCHES = 30
 
 
 def look(slot: Slot, source: Source, seed: int) -> Machine:
@@ -87,7 +85,8 @@ def _train(slot: Slot, workload: Workload, name: str, sizes: Sizes) -> Training:
     accuracy = None
     if losses[-1].isfinite():
         if known.capabilities.averages_weights:
-            _refresh_batch_norm(workload, model, _batches(training, sizes.train_images, 1, workload.seed))
+            batches = _batches(training, sizes.train_images, 1, workload.seed)
+            pass_batches(lambda batch: workload.loss(model, workload.on_device(batch)), batches, False)
         accuracy = -own_score(workload, model, list(_batches(testing, sizes.test_images, 1, workload.seed)))[
             0
         ]
@@ -116,13 +115,6 @@ def _batches(loader: Any, images: int, epochs: int, seed: int) -> Iterator[Batch
         cuts[-1] -= 1  # BatchNorm cannot train on one image
     parts = (part.tolist() for _ in range(epochs) for part in np.split(shuffler.permutation(subset), cuts))
     return IndexedData(loader).load(parts)
-
-
-def _refresh_batch_norm(workload: Workload, model: nn.Module, batches: Iterator[Batch]) -> None:
-    """The statistics were gathered under other weights than the averaged ones now in the model."""
-    with torch.no_grad():
-        for batch in islice(batches, BATCH_NORM_BATCHES):
-            workload.loss(model, workload.on_device(batch))
 
 
 def _clock(device: torch.device, wait: bool = True) -> float:

@@ -9,6 +9,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from optadvisor.catalog.cards import all_cards
+from optadvisor.targets.batches import tensors
 from optadvisor.targets.profile import Blueprint
 from optadvisor.targets.schedule import ScheduleCurve
 
@@ -71,10 +72,9 @@ def likeness(optimizer: Optimizer) -> str | None:
 
 def state_size(optimizer: Optimizer) -> float:
     """After a step, in multiples of the bytes of the weights that it has moved."""
-    state = (value for values in optimizer.state.values() for value in values.values())
-    tensors = [value for value in state if isinstance(value, torch.Tensor) and value.dim()]
+    kept = [value for value in tensors(list(optimizer.state.values())) if value.dim()]
     # A quantised tensor claims a float's size, and keeps its real data in attributes.
-    parts = [part for whole in tensors for part in _inner_tensors(whole) or [whole]]
+    parts = [part for whole in kept for part in _inner_tensors(whole) or [whole]]
     moved = sum(weight.nbytes for weight in optimizer.state if isinstance(weight, torch.Tensor))
     return round(sum(part.numel() * part.element_size() for part in parts) / max(moved, 1), 1)
 

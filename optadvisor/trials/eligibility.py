@@ -28,7 +28,7 @@ class Limits(NamedTuple):
 LIMITS = {"cuda": Limits(20_000_000, 200_000_000, 64)}
 USUAL_LIMITS = Limits(2_000_000, 1_500_000, 16)
 # Batched products round in another order, which half precision shows.
-TOLERANCES = {None: 1e-3, "float16": 5e-3, "bfloat16": 4e-2}
+TOLERANCES = {None: 1e-4, "float16": 5e-3, "bfloat16": 4e-2}
 SCALES_TRIED = 8
 LARGE_MODEL_PARAMETERS = 50_000_000
 

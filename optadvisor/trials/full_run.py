@@ -16,10 +16,11 @@ from optadvisor.targets.faults import blame
 from optadvisor.targets.model_file.workload import close_workload, open_workload
 from optadvisor.targets.profile import Profile
 from optadvisor.targets.source import Source
-from optadvisor.trials.loop import SECONDS_BETWEEN_NOTES, threads
+from optadvisor.trials.loop import threads
+from optadvisor.trials.losses import SECONDS_BETWEEN_NOTES, Losses, finite_mean
 from optadvisor.trials.plain import PlainLearner, refresh_statistics
 from optadvisor.trials.scoring import score_lanes
-from optadvisor.trials.values import Heartbeat, Outcome, Trial
+from optadvisor.trials.values import Outcome, Trial
 
 LAST_SHARE = 0.05  # of the run, over which the final training loss is averaged
 OVERFLOWS_IN_A_ROW = 32  # under a loss scaler a few are only skipped steps
@@ -42,12 +43,17 @@ def train_in_full(slot: Slot, source: Source, profile: Profile, trial: Trial, ou
                     PlainLearner(workload, profile, model, trial),
                     workload.all_batches(trial.seed),
                 )
-                losses = _Losses(slot)
-                for _ in range(trial.steps):
+                losses, noted_at = Losses(), time.monotonic()
+                for step in range(1, trial.steps + 1):
                     losses.add(learner.step(list(islice(batches, workload.loop.accumulate))))
+                    if step == trial.steps or time.monotonic() - noted_at >= SECONDS_BETWEEN_NOTES:
+                        if step >= OVERFLOWS_IN_A_ROW and losses.have_diverged(OVERFLOWS_IN_A_ROW):
+                            raise _divergence(losses.curve())
+                        slot.report(losses.heartbeat(0))
+                        noted_at = time.monotonic()
                 learner.finish()
                 refresh_statistics(learner, profile, batches)
-                last = losses.final(model)
+                last = _final_loss(losses.curve(), model)
             if output:  # before scoring, whose faults must not cost the run
                 _save(model, output)
             if profile.held_out != "given":
@@ -59,48 +65,19 @@ def train_in_full(slot: Slot, source: Source, profile: Profile, trial: Trial, ou
         close_workload()
 
 
-class _Losses:
-    """Read now and then, for each reading waits on the device."""
-
-    def __init__(self, slot: Slot) -> None:
-        self._slot, self._read_at = slot, time.monotonic()
-        self._read: list[float] = []
-        self._unread: list[torch.Tensor] = []
-
-    def add(self, loss: torch.Tensor) -> None:
-        self._unread.append(loss)
-        if time.monotonic() - self._read_at >= SECONDS_BETWEEN_NOTES:
-            self._report()
-
-    def final(self, model: nn.Module) -> float:
-        self._report()
-        last = _finite_mean(self._read[-math.ceil(LAST_SHARE * len(self._read)) :])
-        if math.isnan(last) or not all(w.isfinite().all() for w in model.parameters() if w.requires_grad):
-            raise self._divergence()
-        return last
-
-    def _report(self) -> None:
-        recent = torch.cat(self._unread).tolist() if self._unread else []
-        self._read += recent
-        self._unread, self._read_at = [], time.monotonic()
-        if len(self._read) >= OVERFLOWS_IN_A_ROW and math.isnan(
-            _finite_mean(self._read[-OVERFLOWS_IN_A_ROW:])
-        ):
-            raise self._divergence()
-        if recent:
-            self._slot.report(Heartbeat(0, len(self._read), (_finite_mean(recent),)))
-
-    def _divergence(self) -> AdvisorError:
-        step = max((step for step, loss in enumerate(self._read, 1) if math.isfinite(loss)), default=0)
-        return AdvisorError(
-            f"Training diverged after step {step:,}, so no weights were saved. "
-            "`optadvisor verify` tries the advice at full length, and withdraws it if it fails."
-        )
+def _final_loss(curve: list[float], model: nn.Module) -> float:
+    last = finite_mean(curve[-math.ceil(LAST_SHARE * len(curve)) :])
+    if math.isnan(last) or not all(w.isfinite().all() for w in model.parameters() if w.requires_grad):
+        raise _divergence(curve)
+    return last
 
 
-def _finite_mean(losses: list[float]) -> float:
-    finite = list(filter(math.isfinite, losses))
-    return sum(finite) / len(finite) if finite else math.nan
+def _divergence(curve: list[float]) -> AdvisorError:
+    step = max((step for step, loss in enumerate(curve, 1) if math.isfinite(loss)), default=0)
+    return AdvisorError(
+        f"Training diverged after step {step:,}, so no weights were saved. "
+        "`optadvisor verify` tries the advice at full length, and withdraws it if it fails."
+    )
 
 
 def _save(model: nn.Module, output: Path) -> None:

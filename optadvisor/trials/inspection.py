@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import islice
-from typing import Any
+from typing import NamedTuple
 
 import psutil
 import torch
@@ -28,6 +28,7 @@ from optadvisor.targets.profile import CurrentSetup, Fingerprint, Profile, Timin
 from optadvisor.targets.soundness import collapsed_loss
 from optadvisor.targets.source import Objects, Source, check_length
 from optadvisor.targets.structure import count_work, parameter_groups, untrained_names
+from optadvisor.targets.trace import Trace
 from optadvisor.trials.eligibility import most_lanes, thread_count
 from optadvisor.trials.first_step import FirstStep, first_step
 from optadvisor.trials.loop import threads
@@ -87,51 +88,27 @@ def _reference(workload: Workload) -> ShortRun:
 
 
 def _profile(workload: Workload, reference: ShortRun, prints: Fingerprint, load_seconds: float) -> Profile:
-    definition = workload.definition
+    profile, trace = _on_one_model(workload, reference, prints, load_seconds)
+    is_plain = workload.start == "cached" and not reference.changes_model and not profile.complex_weights
+    # These build models of their own, so that one has been let go first.
+    noiseless = profile.full_batch and _is_repeatable(workload)
+    lanes = most_lanes(workload, profile.groups, trace, profile.work) if is_plain else 0
+    timing = profile.timing.model_copy(
+        update={
+            "memory_bytes": psutil.Process().memory_info().rss,
+            "device_room": room_for(workload.device, STATE_BYTES * profile.parameters),
+        }
+    )
+    return profile.model_copy(update={"noiseless": noiseless, "lanes": lanes, "timing": timing})
+
+
+def _on_one_model(
+    workload: Workload, reference: ShortRun, prints: Fingerprint, load_seconds: float
+) -> tuple[Profile, Trace]:
+    definition, training = workload.definition, workload.training
     steps_per_epoch = _steps_per_epoch(workload)
     steps = _steps(workload, steps_per_epoch)
     full_batch = reference.batches[0] == reference.batches[1] or steps_per_epoch == 1
-    facts = _about_model(workload, reference, steps)
-    timing = facts.pop("timing") | {
-        "load_seconds": load_seconds,
-        "batch_seconds": workload.streams.seconds_a_batch,
-        "device_bytes": total_bytes(workload.device),
-        "device_room": room_for(workload.device, STATE_BYTES * facts["parameters"]),
-    }
-    step: FirstStep = facts.pop("step")
-    is_plain = workload.start == "cached" and not reference.changes_model and not facts["complex_weights"]
-    seen = 1 - (1 - workload.training.recurrence) ** ((steps or 1) * workload.loop.accumulate)
-    return Profile(
-        **facts,
-        steps=steps,
-        steps_per_epoch=steps_per_epoch,
-        batch_size=workload.training.batch_size or rows(workload.first_batch()),
-        held_out=workload.training.kind,
-        held_out_batches=len(workload.held_out) or MOST_HELD_OUT_BATCHES,
-        smallest_fraction=workload.training.smallest_fraction if workload.held_out else 1.0,
-        redundancy=workload.training.redundancy,
-        leaks=seen > 0.5 and not full_batch,
-        own_score=definition.evaluate is not None,
-        maximize=definition.maximize,
-        full_batch=full_batch,
-        noiseless=full_batch and _is_repeatable(workload),
-        loop=workload.loop,
-        device=workload.device.type,
-        lanes=most_lanes(workload, facts["groups"], step.trace, facts["work"]) if is_plain else 0,
-        start=workload.start,
-        scoring_mode=workload.scoring_mode,
-        timing=Timing(**timing, memory_bytes=psutil.Process().memory_info().rss),
-        fingerprint=prints,
-        versions={
-            "optadvisor": version("optadvisor"),
-            "torch": str(torch.__version__),
-            "python": platform.python_version(),
-        },
-    )
-
-
-def _about_model(workload: Workload, reference: ShortRun, steps: int | None) -> dict[str, Any]:
-    """Those of a profile's fields that need a model, all from one, which is then let go."""
     model = workload.new_model(workload.seed)
     pretraining = notice_pretraining(model.named_parameters())
     step = first_step(workload, model)
@@ -145,10 +122,10 @@ def _about_model(workload: Workload, reference: ShortRun, steps: int | None) -> 
         workload, trainable, count_work(model, all_groups, step.trace, workload.loop.accumulate)
     )
     with threads(thread_total):
-        timing = {"step_seconds": _time_step(workload, model, step.seconds / thread_total)}
-        timing["held_out_batch_seconds"], other_scores = _validate(workload, model)
-        facts = _about_loss(workload, model, step, reference)
-    own_candidates, own_groups = describe_candidates(workload.definition, model)
+        step_seconds = _time_step(workload, model, step.seconds / thread_total)
+        held_out_batch_seconds, other_scores = _validate(workload, model)
+        loss = _about_loss(workload, model, step, reference)
+    own_candidates, own_groups = describe_candidates(definition, model)
     current, scales = _baseline(workload, model, steps)
     groups = parameter_groups(model, step.trace, scales)
     if untrained := untrained_names(model, groups):
@@ -159,27 +136,60 @@ def _about_model(workload: Workload, reference: ShortRun, steps: int | None) -> 
             model.get_parameter(name).requires_grad_(False)
         pretraining = notice_pretraining(model.named_parameters())
     step.trace.forget_tensors()
-    return facts | {
-        "step": step,
-        "timing": timing,
-        "parameters": sum(group.size for group in groups),
-        "groups": groups,
-        "untrained": untrained,
-        "current": current,
-        "own_candidates": own_candidates,
-        "own_groups": own_groups,
-        "own_score_name": next(iter(other_scores), None),
-        "sparse_gradients": sparse,
-        "complex_weights": any(weight.is_complex() and weight.requires_grad for weight in model.parameters()),
-        "batch_norm": any(
+    seen = 1 - (1 - training.recurrence) ** ((steps or 1) * workload.loop.accumulate)
+    profile = Profile(
+        steps=steps,
+        steps_per_epoch=steps_per_epoch,
+        batch_size=training.batch_size or rows(workload.first_batch()),
+        parameters=sum(group.size for group in groups),
+        groups=groups,
+        untrained=untrained,
+        held_out=training.kind,
+        held_out_batches=len(workload.held_out) or MOST_HELD_OUT_BATCHES,
+        smallest_fraction=training.smallest_fraction if workload.held_out else 1.0,
+        redundancy=training.redundancy,
+        leaks=seen > 0.5 and not full_batch,
+        own_score=definition.evaluate is not None,
+        own_score_name=next(iter(other_scores), None),
+        maximize=definition.maximize,
+        full_batch=full_batch,
+        sparse_gradients=sparse,
+        complex_weights=any(weight.is_complex() and weight.requires_grad for weight in model.parameters()),
+        batch_norm=any(
             isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training for m in model.modules()
         ),
-        "pretrained": pretraining.share,
-        "adapters": pretraining.adapters,
-        "threads": thread_total,
-        "work": count_work(model, groups, step.trace, workload.loop.accumulate),
-        "notes": notes,
-    }
+        pretrained=pretraining.share,
+        adapters=pretraining.adapters,
+        carries_state=loss.carries_state,
+        collapsed_loss=loss.collapsed,
+        heads=loss.heads,
+        current=current,
+        own_candidates=own_candidates,
+        own_groups=own_groups,
+        loop=workload.loop,
+        device=workload.device.type,
+        lanes=0,
+        threads=thread_total,
+        start=workload.start,
+        scoring_mode=workload.scoring_mode,
+        work=count_work(model, groups, step.trace, workload.loop.accumulate),
+        timing=Timing(
+            load_seconds=load_seconds,
+            step_seconds=step_seconds,
+            held_out_batch_seconds=held_out_batch_seconds,
+            batch_seconds=workload.streams.seconds_a_batch,
+            memory_bytes=0,
+            device_bytes=total_bytes(workload.device),
+        ),
+        fingerprint=prints,
+        versions={
+            "optadvisor": version("optadvisor"),
+            "torch": str(torch.__version__),
+            "python": platform.python_version(),
+        },
+        notes=tuple(notes),
+    )
+    return profile, step.trace
 
 
 def _baseline(
@@ -204,7 +214,13 @@ def _baseline(
     return current, scales
 
 
-def _about_loss(workload: Workload, model: nn.Module, step: FirstStep, reference: ShortRun) -> dict[str, Any]:
+class _Loss(NamedTuple):
+    carries_state: bool
+    collapsed: float | None
+    heads: tuple[str, ...]
+
+
+def _about_loss(workload: Workload, model: nn.Module, step: FirstStep, reference: ShortRun) -> _Loss:
     batches = workload.held_out[:2] or [workload.first_batch()]
 
     def loss(batch: Batch = batches[0]) -> float:
@@ -227,11 +243,8 @@ def _about_loss(workload: Workload, model: nn.Module, step: FirstStep, reference
     collapsed = collapsed_loss(models, moving | set(map(id, models[1:].parameters())), loss)
     # Then a constant does well by the loss, whatever the user's own score finds that a probe has learned.
     is_collapsible = collapsed is not None and collapsed < before - abs(before) / 2
-    return {
-        "carries_state": not math.isclose(before, after, rel_tol=1e-5),
-        "collapsed_loss": collapsed,
-        "heads": () if is_collapsible and workload.definition.evaluate else step.heads,
-    }
+    heads = () if is_collapsible and workload.definition.evaluate else step.heads
+    return _Loss(not math.isclose(before, after, rel_tol=1e-5), collapsed, heads)
 
 
 def _is_repeatable(workload: Workload) -> bool:

@@ -22,11 +22,11 @@ from optadvisor.targets.source import Objects, Source
 from optadvisor.trials.divergence import STEPS_BETWEEN_CHECKS, has_diverged, outcome_without_device
 from optadvisor.trials.lanes import LaneLearner, suits_lanes
 from optadvisor.trials.learner import Learner
+from optadvisor.trials.losses import SECONDS_BETWEEN_NOTES, Losses
 from optadvisor.trials.plain import PlainLearner, refresh_statistics
 from optadvisor.trials.scoring import gain_over_constant, held_out_batches, score_lanes
-from optadvisor.trials.values import Cohort, Heartbeat, Mismatch, Outcome, Trial
+from optadvisor.trials.values import Cohort, Mismatch, Outcome, Trial
 
-SECONDS_BETWEEN_NOTES = 0.2
 FEWEST_STEPS_TO_LEARN = 10
 
 
@@ -109,11 +109,10 @@ class _Training:
         self._indices, self._as_lanes, self._is_last_try = indices, as_lanes, is_last_try
         self._trials: list[Trial] = [cohort.trials[index] for index in indices]
         self._learner: Learner | None = None
-        self._losses: list[list[float]] = []  # a row for each step
-        self._unread: list[torch.Tensor] = []
+        self._losses = Losses()
         self._latest: list[Batch] = []
         self._path: list[torch.Tensor] = []
-        self._noted_step, self._noted_at = 0, time.monotonic()
+        self._noted_at = time.monotonic()
 
     def run(self) -> dict[int, Outcome]:
         """By their places in the cohort, less any lane that must be trained again alone."""
@@ -147,12 +146,12 @@ class _Training:
             if keeps_path:
                 self._path.append(learner.weights().clone())
             self._latest = list(islice(batches, workload.loop.accumulate))
-            self._unread.append(learner.step(self._latest))
+            self._losses.add(learner.step(self._latest))
             self._note()
-            if step % STEPS_BETWEEN_CHECKS == 0 and self._all_diverged():
+            if step % STEPS_BETWEEN_CHECKS == 0 and self._losses.have_diverged():
                 return [self._outcome(lane, status="diverged") for lane in range(len(self._trials))]
         learner.finish()
-        self._read_losses()
+        self._losses.read()
         seconds = (time.perf_counter() - started) / len(self._trials)
         peak = peak_bytes(workload.device) if len(self._trials) == 1 and trial.steps else None
         if isinstance(learner, PlainLearner) and trial.steps:
@@ -175,16 +174,16 @@ class _Training:
         if not has_lost_device(error):
             try:
                 with blame("Training"):
-                    self._read_losses()
+                    self._losses.read()
             except InputError as earlier:  # a GPU reports an error only when it is next waited for
                 error = earlier
         if has_lost_device(error):
-            raise _DeviceLost(error, [row[0] for row in self._losses])
+            raise _DeviceLost(error, self._losses.curve())
         facts: dict[str, object] = {"status": "failed", "reason": str(error)}
         if is_out_of_memory(error):
             facts |= {"reason": "It ran out of memory.", "out_of_memory": True}
         elif isinstance(learner := self._learner, PlainLearner):
-            losses = [row[0] for row in self._losses]
+            losses = self._losses.curve()
             if has_diverged(
                 error, losses, learner.weights(), lambda: list(map(learner.losses, self._latest))
             ):
@@ -192,30 +191,17 @@ class _Training:
         return [self._outcome(lane, **facts) for lane in range(len(self._trials))]
 
     def _outcome(self, lane: int, **facts: object) -> Outcome:
+        losses = self._losses.curve(lane)
         return Outcome.model_validate(
             {
-                "steps": len(self._losses),
-                "losses": [row[lane] for row in self._losses],
+                "steps": len(losses),
+                "losses": losses,
                 "path": [row[lane].tolist() for row in self._path],
                 **facts,
             }
         )
 
-    def _read_losses(self) -> None:
-        if self._unread:
-            self._losses += torch.stack(self._unread).tolist()
-            self._unread.clear()
-
-    def _all_diverged(self) -> bool:
-        self._read_losses()
-        # Under a loss scaler one overflow is only a skipped step, so it takes several in a row.
-        return bool(self._losses) and not np.isfinite(self._losses[-4:]).any()
-
     def _note(self) -> None:
-        if time.monotonic() - self._noted_at < SECONDS_BETWEEN_NOTES:
-            return
-        self._read_losses()
-        recent = self._losses[self._noted_step :]
-        self._noted_step, self._noted_at = len(self._losses), time.monotonic()
-        means = tuple(np.mean(recent, 0).tolist()) if recent else ()
-        self._slot.report(Heartbeat(self._indices[0], self._noted_step, means))
+        if time.monotonic() - self._noted_at >= SECONDS_BETWEEN_NOTES:
+            self._slot.report(self._losses.heartbeat(self._indices[0]))
+            self._noted_at = time.monotonic()

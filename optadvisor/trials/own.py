@@ -20,6 +20,7 @@ from optadvisor.targets.source import Source
 
 Groups = tuple[dict[str, Any], ...]
 TOY_SIDE = 128  # quantised optimizers leave smaller tensors alone
+MOST_IDLE_STEPS = 32  # RAdam and its kin gather statistics for some steps before they move
 
 
 def describe_candidates(
@@ -66,9 +67,15 @@ def describe_classes(slot: Slot, source: Source, names: Sequence[str]) -> tuple[
                 raise InputError(f"{name} is not a subclass of torch.optim.Optimizer.")
             rate = inspect.signature(kind).parameters.get("lr")
             needs_rate = rate is not None and not isinstance(rate.default, int | float)
-            optimizer = build(
-                model.parameters(), **({"lr": card("adamw").probe.start_lr} if needs_rate else {})
-            )
+            try:
+                optimizer = build(
+                    model.parameters(), **{"lr": card("adamw").probe.start_lr} if needs_rate else {}
+                )
+            except Exception as error:
+                raise InputError(
+                    f"{name} cannot be built from a model's parameters alone ({type(error).__name__}: {error}). "
+                    "If it needs other arguments or groups, build it in a model file's `candidates(model)`."
+                ) from error
             cards.append(_card(optimizer, model, name, kind.__name__))
     return tuple(cards)
 
@@ -89,11 +96,13 @@ def _card(optimizer: Optimizer, model: nn.Module, identifier: str, label: str) -
         again = type(optimizer)([{"params": list(toy.parameters()), **options}], **arguments)
         before = toy.weight.detach().clone()
         getattr(again, "train", lambda: None)()
-        for _ in range(2):
+        for step in range(MOST_IDLE_STEPS):
             toy(torch.eye(TOY_SIDE)).square().sum().backward()
             again.step()
-    if torch.equal(before, toy.weight):
-        raise InputError(f"{label} does not move the weights when its step is called with no closure.")
+            if step and not torch.equal(before, toy.weight):
+                break
+        else:
+            raise InputError(f"{label} does not move the weights when its step is called with no closure.")
     like = card(likeness(optimizer) or "adamw")
     averages = hasattr(optimizer, "eval")
     return Card(

@@ -144,6 +144,11 @@ def needs_fresh_statistics(profile: Profile, settings: Settings) -> bool:
 def refresh_statistics(learner: PlainLearner, profile: Profile, upcoming: Iterator[Batch]) -> None:
     """After `finish`. BatchNorm has followed the weights that were trained, not the averaged ones."""
     if profile.batch_norm and hasattr(learner.optimizer, "eval"):
-        with torch.set_grad_enabled(profile.scoring_mode[1]):
-            for batch in islice(upcoming, REFRESHING_BATCHES):
-                learner.losses(batch)
+        pass_batches(learner.losses, upcoming, profile.scoring_mode[1])
+
+
+def pass_batches(forward: Callable[[Batch], object], batches: Iterator[Batch], with_gradients: bool) -> None:
+    """Enough for BatchNorm's statistics to forget what they held."""
+    with torch.set_grad_enabled(with_gradients):
+        for batch in islice(batches, REFRESHING_BATCHES):
+            forward(batch)

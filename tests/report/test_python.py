@@ -25,7 +25,9 @@ from optadvisor.report.files import export_text
 from optadvisor.report.python import python_module
 from optadvisor.report.script_edits import script_edits
 from optadvisor.request import Request
+from optadvisor.slot import Slot
 from optadvisor.targets.script.facts import Fact, Understanding
+from optadvisor.trials.own import describe_classes
 from optadvisor.trials.values import Settings, Trial
 from optadvisor.verdict.recommendation import recommendation_of
 
@@ -302,3 +304,15 @@ def test_a_scripts_edits_name_its_lines_and_fit_a_model_in_parts():
     model = eval(given, {"torch": torch, "encoder": encoder, "scale": scale})
     (group,) = groups_by_name(model, [{"params": ["encoder.weight", "scale"]}], may_be_frozen=True)
     assert list(map(id, group["params"])) == [id(encoder.weight), id(scale)]
+
+
+@pytest.mark.parametrize(
+    "name", ["timm.optim:Adan", *(f"pytorch_optimizer:{name}" for name in ("MADGRAD", "RAdam", "Ranger"))]
+)
+def test_a_class_of_another_library_is_exported_as_it_was_probed(load, name):
+    loaded = load()
+    own = describe_classes(Slot("cpu", lambda note: None), loaded.source, [name])
+    loaded.profile = loaded.profile.model_copy(update={"own_candidates": own})
+    export = Export(loaded, name, lr=0.003)
+    (probe,) = loaded.train(Trial(settings=export.settings, steps=STEPS, seed=0))
+    assert export.train(*export.fresh(), loaded.batches(STEPS)) == pytest.approx(probe.losses, rel=1e-4)

@@ -25,7 +25,7 @@ from optadvisor.targets.script.program import be_a_group_of_one, run_script
 from optadvisor.targets.script.seeds import Seeds
 from optadvisor.targets.shipping import code_path
 from optadvisor.targets.source import Objects, Source
-from optadvisor.trials.loop import SECONDS_BETWEEN_NOTES
+from optadvisor.trials.losses import SECONDS_BETWEEN_NOTES
 from optadvisor.trials.script.objects import train_objects
 from optadvisor.trials.script.processes import Channel
 from optadvisor.trials.script.stand_in import Closure, Step, on_each_optimizer, replace_step, weights_of

@@ -5,7 +5,6 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any, NoReturn
 
 import torch
@@ -22,11 +21,12 @@ from optadvisor.targets.script.losses import GainOverConstant
 from optadvisor.targets.script.printed import numbers_in
 from optadvisor.targets.source import Objects, Source
 from optadvisor.trials.divergence import STEPS_BETWEEN_CHECKS, has_diverged, outcome_without_device
+from optadvisor.trials.losses import Losses, finite_mean
 from optadvisor.trials.script.faults import failure
 from optadvisor.trials.script.harness import Harness, NeedsCare, skipped
 from optadvisor.trials.script.processes import Channel
 from optadvisor.trials.script.stand_in import Closure, StandIn, Step, host_for, stand_in, weights_of
-from optadvisor.trials.values import Heartbeat, Mismatch, Outcome, Trial
+from optadvisor.trials.values import Mismatch, Outcome, Trial
 
 COMPARED_STEPS = 4  # the last, on which the model is compared with a constant
 
@@ -48,9 +48,7 @@ class Probe(Harness):
             sys.path.append(self.source.folder)
         self._profile, self._scoring = profile, profile.script.scoring
         self._stand_ins: dict[Optimizer, StandIn] = {}
-        self._curve: list[float] = []
-        self._unread: list[Tensor] = []
-        self._noted = 0
+        self._losses = Losses()
         self._seconds = 0.0
         self._first_loss = torch.zeros(())
         self._computed_passes = 0
@@ -105,11 +103,11 @@ class Probe(Harness):
             return
         self._first_loss = loss if self.steps == 1 else self._first_loss
         if self._steps:
-            self._unread.append(loss)
+            self._losses.add(loss)
         if 0 < self._steps - self.steps <= COMPARED_STEPS:
             self._compared += 1
             self._comparing.enter_context(self._gain)
-        if self.steps % STEPS_BETWEEN_CHECKS == 0 and not any(map(math.isfinite, self._read()[-4:])):
+        if self.steps % STEPS_BETWEEN_CHECKS == 0 and self._losses.have_diverged():
             self._answer(status="diverged")
         if self.steps >= self._steps:
             self._seconds = time.perf_counter() - self._started
@@ -172,7 +170,7 @@ class Probe(Harness):
             if self._upcoming:
                 self._score_upcoming()
         if error and is_device_assert(error):  # after which no tensor can be read
-            self.finish(outcome_without_device(error, self._curve))
+            self.finish(outcome_without_device(error, self._losses.curve()))
         if is_out_of_memory(error):
             self._answer(status="failed", reason="It ran out of memory.", out_of_memory=True)
         if error and self._has_diverged(error):
@@ -185,16 +183,10 @@ class Probe(Harness):
         self._answer(status="failed", reason=str(failure(self.source, error, "")) if error else ending)
 
     def progress(self) -> object:
-        if not self.is_ready:
-            return None
-        recent, self._noted = self._read()[self._noted :], len(self._curve)
-        return Heartbeat(self._request.place, self._noted, (sum(recent) / len(recent),) if recent else ())
+        return self._losses.heartbeat(self._request.place) if self.is_ready else None
 
     def _read(self) -> list[float]:
-        if self._unread:
-            self._curve += torch.stack(self._unread).tolist()
-            self._unread.clear()
-        return self._curve
+        return self._losses.read().curve()
 
     def _has_diverged(self, error: BaseException) -> bool:
         moved = [
@@ -214,8 +206,9 @@ class Probe(Harness):
         scoring = self._scoring
         value = numbers.get(scoring.label or "", math.nan)
         # Without a held-out loss, the training loss still breaks ties and shows which way the score runs.
-        recent = self._read()[-1 - len(self._curve) // 10 :] or [float(self._first_loss)]
-        loss = numbers.get(scoring.loss_label or "", fmean(list(filter(math.isfinite, recent)) or [math.nan]))
+        curve = self._read()
+        recent = curve[-1 - len(curve) // 10 :] or [float(self._first_loss)]
+        loss = numbers.get(scoring.loss_label or "", finite_mean(recent))
         loss = loss if self._profile.own_score else value
         shown = [scoring.label, *labelled.held_out_scores(numbers)]
         others = {label: numbers[label] for label in shown if label in numbers}
@@ -244,4 +237,5 @@ class Probe(Harness):
         if facts["status"] == "ok":
             frozen += self._trial.steps - self._steps
         peak = peak_bytes(torch.device(self._profile.device))
-        self.finish(Outcome(steps=len(self._read()) + frozen, losses=self._curve, peak_bytes=peak, **facts))
+        curve = self._read()
+        self.finish(Outcome(steps=len(curve) + frozen, losses=curve, peak_bytes=peak, **facts))
