@@ -20,8 +20,17 @@ _BY_DATA_SET = {
 # Nothing is fitted or tuned on these. They are run only for the reported figures.
 _DATA_SET_ASIDE = ("mnist", "clinc150", "graph", "sorting", "photo")
 
+# The tasks of workloads/drawn.py. The first word of each is its data set.
+_TASKS = (
+    "digits_classes", "housing_prices", "cifar10_classes", "cifar10_convolutions", "cifar10_rebuilt",
+    "shakespeare_characters", "shakespeare_sections", "chorales_notes", "ratings_stars", "teacher_outputs",
+)  # fmt: skip
+DRAWS = 10  # of each task
+
 DATA_SET = {workload: name for name, workloads in _BY_DATA_SET.items() for workload in workloads}
 WORKLOADS = tuple(DATA_SET)
+DRAWN = tuple(f"drawn/{task}-{number}" for number in range(DRAWS) for task in _TASKS)
+DATA_SET |= {workload: workload.removeprefix("drawn/").partition("_")[0] for workload in DRAWN}
 SET_ASIDE = tuple(workload for workload in WORKLOADS if DATA_SET[workload] in _DATA_SET_ASIDE)
 DEVELOPMENT = tuple(workload for workload in WORKLOADS if workload not in SET_ASIDE)
 

@@ -4,20 +4,20 @@ python -m benchmarks.yardstick.calibration [--seeds N] [--budgets 0.3,3] [--base
 """
 
 import argparse
-from functools import cache
+from itertools import product
+from multiprocessing import get_context
 from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.stats import norm
 
-from benchmarks.yardstick import DEVELOPMENT, sweep
-from benchmarks.yardstick.priors import prior_without
+from benchmarks.yardstick import sweep
+from benchmarks.yardstick.mixes import prior_without
 from benchmarks.yardstick.replay import race, tables
 from optadvisor.forecast.forecaster import adjust
 from optadvisor.forecast.lineup import DEFAULT_BASELINE
-from optadvisor.forecast.prior import Expectation
+from optadvisor.forecast.prior import Expectation, stored_prior
 from optadvisor.request import Budget, Request
 from optadvisor.targets.source import Source
 from optadvisor.trials.values import Trial
@@ -43,6 +43,8 @@ class Race(NamedTuple):
     truth: np.ndarray  # the same, as they turned out on a fresh seed
     margin: float
     chose: str
+    unseen_tuning: float
+    seen: list
 
 
 def with_baseline(workload, kind):
@@ -59,24 +61,15 @@ def with_baseline(workload, kind):
     )
 
 
-@cache
-def _probes(workload, runs, kind, seed):
-    """Kept, since a widening changes the verdict and hardly the search."""
-    known, request = with_baseline(workload, kind), _request(workload, runs, seed)
-    return [
-        run for record in race(known.outcome, known.profile, request).records() for run in record.observations
-    ]
-
-
-def _request(workload, runs, seed):
-    return Request(source=Source(target=workload), budget=Budget(runs=runs), seed=seed)
-
-
-def replayed(workload, runs, kind, seed, fit=None):
+def replayed(workload, runs, kind, seed, fit=None, seen=None):
+    """`seen` are the probes of an earlier replay. A widening changes the verdict, and hardly the search."""
     known = with_baseline(workload, kind)
+    request = Request(source=Source(target=workload), budget=Budget(runs=runs), seed=seed)
     with patch("optadvisor.forecast.prior.stored_prior", return_value=prior_without(workload, fit)):
-        seen = _probes(workload, runs, kind, seed)
-        judged = Judgement(seen, _request(workload, runs, seed), known.profile)
+        if seen is None:
+            records = race(known.outcome, known.profile, request).records()
+            seen = [run for record in records for run in record.observations]
+        judged = Judgement(seen, request, known.profile)
         space, scale = judged.forecaster.space, judged.forecaster.scale
         own, chosen = space.baseline.optimizer, space.settings(judged.recommended)
         name = judged.leader or own
@@ -107,19 +100,29 @@ def replayed(workload, runs, kind, seed, fit=None):
         chance=contest.chance(),
         draws=scale.warp(np.maximum([contest.ours, contest.theirs], np.nextafter(scale.floor, np.inf))),
         truth=scale.warp(np.maximum(fresh, np.nextafter(scale.floor, np.inf))),
+        unseen_tuning=judged.forecaster.unseen_tuning,
+        seen=seen,
         margin=(high - low) / 2 / abs(middle),
         chose=f"{chosen.optimizer[:4]} {chosen.lr:.1g} {chosen.weight_decay:.1g}",
     )
 
 
-def replay_all(budgets=BUDGETS, baselines=BASELINES, seeds=1, fit=None):
-    return [
-        replayed(workload, runs, kind, seed, fit)
-        for workload in DEVELOPMENT
-        for runs in budgets
-        for kind in baselines
-        for seed in range(seeds)
-    ]
+def replay_all(cases, fit):
+    """Each case has `replayed`'s arguments. The workers inherit the tables."""
+    for workload in {case[0] for case in cases}:
+        prior_without(workload, fit), tables(workload)
+    with get_context("fork").Pool() as pool:
+        return pool.starmap(replayed, [(*case[:4], fit, *case[4:]) for case in cases], chunksize=4)
+
+
+def worth_tuning(fit):
+    """Where the sweep's best gains less on the default, the gap is mostly noise."""
+
+    def gain(known):
+        default = known.score(DEFAULT_BASELINE)
+        return (default - min(row["score"] for row in known.rows if row["length"] == 1)) / abs(default)
+
+    return [name for name in fit.analogues if gain(tables(name)) >= REAL_GAIN]
 
 
 def _held(races):
@@ -132,7 +135,7 @@ def _gains_found(races):
 
 def report(races):
     print("budget baseline  gap worst   own switches harmful found held(ours, theirs) chance true spent")
-    for runs, kind in dict.fromkeys((one.runs, one.baseline) for one in races):
+    for runs, kind in sorted({(one.runs, one.baseline) for one in races}):
         cell = [one for one in races if (one.runs, one.baseline) == (runs, kind)]
         gaps = [
             np.mean([one.gap for one in cell if one.workload == name])
@@ -155,36 +158,38 @@ def report(races):
 
 def calibrated(fit):
     """`fit` has no widening yet."""
-    races = replay_all(fit=fit)
+    # The workloads are many, so at each budget each has one kind of baseline.
+    cases = [
+        (name, runs, BASELINES[(place + at) % len(BASELINES)], 0)
+        for at, runs in enumerate(BUDGETS)
+        for place, name in enumerate(worth_tuning(fit))
+    ]
+    races = replay_all(cases, fit)
     gains = np.array([(np.median(d := one.draws[1] - one.draws[0]), d.std()) for one in races])
     true = np.array([one.truth[1] - one.truth[0] for one in races])
     scores, is_own = (
         gains[:, 0] / np.maximum(gains[:, 1], 1e-9),
-        np.array([one.baseline != "default" for one in races]),
+        np.array([one.unseen_tuning for one in races]),
     )
 
-    def surprise(values):
-        chances = norm.cdf((scores - is_own * values[1]) / np.exp(values[0])).clip(0.005, 0.995)
-        return -np.log(np.where(true > 0, chances, 1 - chances)).sum() + np.square(values).sum()
+    def surprise(handicap):
+        chances = norm.cdf(scores - is_own * handicap).clip(0.01, 0.99)
+        return -np.log(np.where(true > 0, chances, 1 - chances)).sum()
 
-    # Never narrower: the sweeps are fewer and more alike than the users' models.
-    log_widening, handicap = minimize(surprise, np.zeros(2), method="Nelder-Mead", bounds=[(0, None)] * 2).x
+    handicap = min(np.arange(0, 2, 0.05), key=surprise)
 
     def shortfall(widening):
         adjusted = (
-            one._replace(draws=np.array(adjust(*one.draws, widening, np.exp(log_widening), handicap * own)))
-            for one, own in zip(races, is_own, strict=True)
+            one._replace(draws=np.array(adjust(*one.draws, widening, handicap * one.unseen_tuning)))
+            for one in races
         )
         return abs(_held(list(adjusted))[0] - 0.8)
 
-    level_widening = min(np.arange(1, 2.5, 0.05), key=shortfall)
-    found = {
-        "level_widening": level_widening,
-        "gain_widening": np.exp(log_widening),
-        "own_handicap": handicap,
-    }
+    # Never narrower: the sweeps are more alike than the users' models.
+    found = {"level_widening": min(np.arange(1, 2.5, 0.05), key=shortfall), "own_handicap": handicap}
     fit = fit.model_copy(update={name: round(float(value), 2) for name, value in found.items()})
-    report(races := replay_all(fit=fit))
+    races = replay_all([(*case, one.seen) for case, one in zip(cases, races, strict=True)], fit)
+    report(races)
     by_budget = [[one for one in races if one.runs == runs] for runs in BUDGETS]
     # More budget is never less sure, whatever a few races happen to show.
     margins = np.minimum.accumulate([np.median([one.margin for one in some]) for some in by_budget])
@@ -203,10 +208,11 @@ def main():
     parser.add_argument("--baselines", type=lambda text: text.split(","), default=BASELINES)
     parser.add_argument("--each", action="store_true", help="also show what each race chose")
     given = parser.parse_args()
-    races = replay_all(given.budgets, given.baselines, given.seeds)
-    for name in DEVELOPMENT if given.each else ():
+    names = worth_tuning(fit := stored_prior().fit)
+    races = replay_all(list(product(names, given.budgets, given.baselines, range(given.seeds))), fit)
+    for name in names if given.each else ():
         cells = [f"{one.gap:5.2f} {one.verdict[0]} {one.chose:<15}" for one in races if one.workload == name]
-        print(f"{name:19}", *cells)
+        print(f"{name:31}", *cells)
     report(races)
 
 

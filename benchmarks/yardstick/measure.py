@@ -96,19 +96,19 @@ class Yardstick:
             for name in picks
         }
 
-    def measure_peers(self, seed, budgets):
-        def keep(name, runs, seed, choose, baseline=None):
-            key = {"kind": "peer", "name": name, "budget": runs, "seed": seed}
-            self.results.get(lambda: self.retrained(choose(), baseline), **key)
+    def keep_peer(self, name, runs, seed, choose, baseline=None):
+        key = {"kind": "peer", "name": name, "budget": runs, "seed": seed}
+        self.results.get(lambda: self.retrained(choose(), baseline), **key)
 
-        keep("prior", 0, 0, partial(peers.prior, self.arena.profile))
+    def measure_peers(self, seed, budgets):
+        self.keep_peer("prior", 0, 0, partial(peers.prior, self.arena.profile))
         if isinstance(self.arena, Real):
             found = lambda: self.own("default").changed(lr=peers.lr_find(self.arena.retrainer))  # noqa: E731
-            keep("lr_find", round(100 / self.arena.profile.steps, 3), 0, found, "default")
+            self.keep_peer("lr_find", round(100 / self.arena.profile.steps, 3), 0, found, "default")
         budgets = [runs for runs in budgets if runs in PEER_BUDGETS]
         search = cache(partial(peers.hyperband, self.arena, seed, budgets))
         for runs in budgets:
-            keep("optuna", runs, seed, lambda runs=runs: search()[runs])
+            self.keep_peer("optuna", runs, seed, lambda runs=runs: search()[runs])
 
 
 def main():
@@ -121,8 +121,14 @@ def main():
     parser.add_argument("--budgets", nargs="+", type=float, default=BUDGETS)
     parser.add_argument("--baselines", nargs="+", choices=BASELINES, default=BASELINES)
     parser.add_argument("--seeds", nargs="+", type=int, default=(0, 1, 2))
+    parser.add_argument("--release", metavar="COMMAND", help="measure only this other install of optadvisor")
     asked = parser.parse_args()
     yardstick = cache(lambda workload: Yardstick((Replayed if asked.replay else Real)(workload)))
+    if asked.release:
+        for seed, runs, workload in product(asked.seeds, asked.budgets, asked.workloads):
+            choose = partial(peers.released, asked.release, workload, runs, seed)
+            yardstick(workload).keep_peer("release", runs, seed, choose)
+        return
     for seed in asked.seeds:
         for runs, baseline, workload in product(asked.budgets, asked.baselines, asked.workloads):
             if asked.only != "peers":

@@ -1,13 +1,15 @@
 """What else people could do. Each peer ends in settings, which are then retrained as a race's are."""
 
+import json
 import logging
 import math
+import subprocess
 import tempfile
 import warnings
 
 import optuna
 
-from benchmarks.yardstick import replay, sweep
+from benchmarks.yardstick import model_file, replay, sweep
 from optadvisor.request import Budget, Request
 from optadvisor.targets.source import Source
 from optadvisor.trials.values import Settings
@@ -29,6 +31,15 @@ def prior(profile, optimizers=()):
 
     request = Request(source=Source(target="prior"), budget=Budget(runs=1e-9), optimizers=optimizers)
     return settings_of(replay.replay(no_probe, profile, request)[0].recommendation)
+
+
+def released(command, workload, runs, seed):
+    """The advice of another install of optadvisor, such as the last release."""
+    options = ["--budget", f"{runs}x", "--seed", str(seed), "--json"]
+    printed = subprocess.check_output(
+        [command, "recommend", model_file(workload), *options], stderr=subprocess.DEVNULL
+    )
+    return Settings(**{name: json.loads(printed)["recommendation"][name] for name in Settings.model_fields})
 
 
 def hyperband(arena, seed, budgets):

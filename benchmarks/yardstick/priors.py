@@ -2,138 +2,57 @@
 
 OPTADVISOR_DATA=… python -m benchmarks.yardstick.priors
 
-Every figure is fitted to predict one data set's sweeps from the others'. The public sweeps of large models say
-how the best rate changes with size. Last, replayed races set the widenings and what each budget buys.
+Every figure is fitted to predict one data set's sweeps from the others'. Last, replayed races set the widenings and
+what each budget buys.
 """
 
-import csv
-import json
 import math
-import os
-from dataclasses import fields
-from functools import cache
-from pathlib import Path
+from dataclasses import fields, replace
 from types import SimpleNamespace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import gammaln, logsumexp
+from scipy.special import logsumexp
 
-from benchmarks.yardstick import BENCHMARKS, DATA_SET, DEVELOPMENT
+from benchmarks.yardstick import BENCHMARKS, DEVELOPMENT, DRAWN, mixes
+from benchmarks.yardstick.calibration import calibrated
+from benchmarks.yardstick.mixes import others, prior_without
+from benchmarks.yardstick.rate_law import features, rate_law
 from benchmarks.yardstick.surfaces import best_rate, line_of, log_rate, surface
-from optadvisor.catalog.cards import card
-from optadvisor.forecast.analogues import PIVOT
+from optadvisor.forecast.analogues import Curves
 from optadvisor.forecast.kernel import Sites, covariance
-from optadvisor.forecast.points import Arm, Point, Points
-from optadvisor.forecast.posterior import PARTICLES, Evidence, Posterior
-from optadvisor.forecast.prior import (
-    LINES,
-    SHRINKS,
-    Fit,
-    Prior,
-    Spread,
-    log_epochs,
-    looks_pretrained,
-    model_size,
-    rate_features,
-    stored_prior,
-)
+from optadvisor.forecast.points import Point, Points
+from optadvisor.forecast.posterior import CEILING, OPEN_MIND, ROUGHNESS
+from optadvisor.forecast.prior import LINES, SELDOM_SWEPT, SHRINKS, Fit, Spread, log_epochs, stored_prior
 
 KNOWLEDGE = BENCHMARKS.parent / "knowledge"
 # Where the fit starts.
 START = Spread(
-    pace=0.25, length=0.15, data=0.1, decay=0.05, shape=0.4, optimizer=0.15, optimizer_shape=0.2, point=0.03,
-    far_point=0.4, noise=0.035, untrained=0.7, rate_reach=1.5, decay_reach=2.5, length_reach=4, level_reach=4,
-    epochs_reach=5, slant=0.35, carry=0.35, tails=3,
+    pace=0.18, length=0.14, data=0.08, decay=0.03, shape=0.35, optimizer=0.2, optimizer_shape=0.1, point=0.05,
+    far_point=0.3, noise=0.06, untrained=0.15,
+    full_progress=2, least_share=0.1, rate_reach=1.5, decay_reach=2.5, length_reach=3, level_reach=8,
+    epochs_reach=8, slant=0.35, carry=0.35,
 )  # fmt: skip
-# These three were chosen by trying a few values, each data set left out. Others near them did about as well.
-BLEND = 0.5  # of an analogue that comes from the sweeps most like it
-TEMPERING = 0.5
-SLANT_SPREAD = 0.2
-PULL = 50  # towards the start. Left free, the fit explains the flanks at the expense of the best settings
-DESIGNS = 10  # imagined races for each workload
-PUBLIC_WEIGHT = 1  # each public table counts as this many workloads
+PULL = 80  # towards the start. Left free, the fit explains the flanks at the expense of the best settings
+# These two were chosen by replaying a few values. Others near them did about as well.
+RIDGE, LIKENESS = 40, 0.6
+DESIGNS = 3  # imagined races for each workload
+TAILS = math.sqrt(1 - 2 / OPEN_MIND)  # the scale of a Student's t whose standard deviation is 1
+PROBES, ENDS = 18, 6  # in each
 
 
-@cache
-def _arrays(names):
-    surfaces = [surface(name) for name in names]
-    grids = np.stack([one.grid(surfaces) for one in surfaces], axis=-1)
-    # One sweep's accidents predict nothing, so each is blended with those that are like it.
-    distances = np.array([[one.distance(other) for other in surfaces] for one in surfaces])
-    epochs = np.array([log_epochs(one.profile) or 0 for one in surfaces])
-    distances *= 1 + np.square(epochs - epochs[:, None]) / epochs.var()
-    np.fill_diagonal(distances, np.inf)
-    weights = np.exp(-distances / distances.min(1, keepdims=True))
-    weights = BLEND * weights / weights.sum(1, keepdims=True) + (1 - BLEND) * np.eye(len(names))
-    return {
-        "surfaces": np.ascontiguousarray((grids @ weights.T).swapaxes(-1, -2)),
-        "untrained": weights @ [one.untrained for one in surfaces],
-        "log_epochs": np.array([log_epochs(one.profile) or 0 for one in surfaces]),
-        "is_pretrained": np.array([looks_pretrained(one.profile) for one in surfaces]) * 1.0,
-    }
-
-
-def prior_without(workload, fit=None):
-    """With no analogue from this workload's data set, and a law of rates that has not seen it."""
-    fit = fit or stored_prior().fit
-    names = tuple(name for name in fit.analogues if DATA_SET[name] != DATA_SET[workload])
-    return Prior(fit.model_copy(update={"analogues": names, "rate_law": _rate_law(names)}), **_arrays(names))
-
-
-@cache
-def _public_rates():
-    """(features, the log of the best rate over AdamW's card's, weight), for the runs as they were."""
-    folder, start = Path(os.environ["OPTADVISOR_DATA"]), card("adamw").probe.start_lr
-    with (folder / "marin-sweeps.csv").open() as file:
-        marin = [row for row in csv.DictReader(file) if row["centre"] and row["optimizer"] == "adamw"]
-    with (folder / "tinker-lora-sweeps.csv").open() as file:
-        lora = {}
-        for row in csv.DictReader(file):
-            lora.setdefault((row["model"], row["rank"]), []).append(
-                (float(row["test_nll"]), float(row["lr"]))
-            )
-    rows = []
-    for row in marin:
-        size = float(row["size"][:-1]) * {"m": 1e6, "b": 1e9}[row["size"][-1]]
-        rate = json.loads(row["centre"])["learning_rate"]
-        rows.append((rate_features(size, False, False), math.log(rate / start), PUBLIC_WEIGHT / len(marin)))
-    # The table does not give its models' sizes, which lie around ten billion.
-    lora_rate = np.mean([math.log(min(runs)[1] / start) for runs in lora.values()])
-    return [*rows, (rate_features(1e10, True, True), lora_rate, PUBLIC_WEIGHT)]
-
-
-def _features(name):
-    profile = surface(name).profile
-    return rate_features(model_size(profile), looks_pretrained(profile), profile.adapters)
-
-
-@cache
-def _rate_law(names):
-    rows = [(_features(name), surface(name).centre, 1) for name in names]
-    rows += [(features, rate - START.carry * PIVOT, weight) for features, rate, weight in _public_rates()]
-    # No table has a large model fine-tuned whole. BERT's authors advise 2e-5 to 5e-5 (arXiv 1810.04805, A.3).
-    bert = math.log(3e-5 / card("adamw").probe.start_lr) - START.carry * PIVOT
-    features, rates, weights = map(
-        np.array, zip(*rows, (rate_features(1.1e8, True, False), bert, 1), strict=True)
-    )
-    ridge = np.diag([1e-6, *[0.3] * (features.shape[1] - 1)])
-    return tuple(
-        np.linalg.solve(features.T * weights @ features + ridge, features.T * weights @ rates).round(3)
-    )
+def learns(name):
+    """Some drawn workloads do not, and their sweeps are all noise."""
+    return surface(name).untrained * surface(name).unit > 0.05
 
 
 def first_fit(names):
-    """All but the residual's spread, which are plain statistics of the sweeps."""
+    """Plain statistics of the sweeps."""
     surfaces = [surface(name) for name in names]
-    misses = [
-        surface(name).centre
-        - _features(name) @ _rate_law(tuple(n for n in names if DATA_SET[n] != DATA_SET[name]))
-        for name in names
-    ]
+    misses = [surface(name).centre - features(name) @ rate_law(others(name, names)) for name in names]
     offsets = {
         line: [best_rate(one.curve((line, 0), 3, False)) for one in surfaces if (line, 0) in one.setups]
-        for line in LINES
+        for line in SELDOM_SWEPT
     }
     carries = [
         (best_rate(one.curve(setup, 5, False)) - best_rate(one.curve(setup, 0, False))) / math.log(32)
@@ -145,170 +64,163 @@ def first_fit(names):
     return Fit(
         analogues=names,
         spread=START.model_copy(update={"carry": round(np.median(carries), 2)}),
-        rate_law=_rate_law(names),
-        rate_spread=round(math.sqrt(np.mean(np.square(misses))), 2),
+        rate_law=rate_law(names),
+        rate_spread=round(math.sqrt(np.mean(np.square(misses))) * TAILS, 2),
         # The analogues hold about half of each of these variances already.
-        rate_spreads={
-            line: round(max(0.2, np.std(found or [0]) / math.sqrt(2)), 2) for line, found in offsets.items()
-        },
-        carry_spread=round(np.std(carries) / 4, 2),
-        slant_spread=SLANT_SPREAD,
-        tempering=TEMPERING,
-        log_unit=round(units.mean(), 2),
-        log_unit_spread=round(units.std(), 2),
-        epochs_reach=round(np.std([log_epochs(one.profile) or 0 for one in surfaces]) / 2, 2),
+        rate_spreads={line: round(np.std(found) / math.sqrt(2), 2) for line, found in offsets.items()},
+        log_unit_spread=round(units.std() * TAILS, 2),
+        roughness_spread=0.6,
+        relevance=[0.5] * len(mixes.traits(names[0])),
+        least_weight=0.02,
+        ridge=RIDGE,
+        likeness=LIKENESS,
+        freedom=0.55,
     )
+
+
+def _rounded(value):
+    return float(f"{value:.2g}")
+
+
+def fit_belief(fit):
+    """For the density of each workload's own mix, given only its traits."""
+    cases = [
+        (prior_without(name, fit), mixes.traits(name), mixes.mix_of(name, others(name, fit.analogues)))
+        for name in fit.analogues
+    ]
+    start = np.log([*fit.relevance, fit.least_weight])
+
+    def changes(logs, tidy=float):
+        *relevance, least_weight = map(tidy, np.exp(logs))
+        return {"relevance": tuple(relevance), "least_weight": least_weight}
+
+    def loss(logs):
+        total, tried = np.square(logs - start).sum(), fit.model_copy(update=changes(logs))
+        for prior, traits, mix in cases:
+            belief = replace(prior, fit=tried).belief(traits)
+            apart = (mix - np.exp(belief.log_weights) @ belief.centres)[1:]
+            root = np.linalg.cholesky(belief.root[1:] @ belief.root[1:].T + 0.05**2 * np.eye(len(apart)))
+            # Heavy tails, or the few oddest sweeps would decide.
+            misfit = np.square(np.linalg.solve(root, apart)).sum()
+            total += np.log(root.diagonal()).sum() + (4 + len(apart)) / 2 * np.log1p(misfit / 4)
+        return total / len(cases)
+
+    found = minimize(loss, start, method="L-BFGS-B", options={"maxiter": 8})
+    return fit.model_copy(update=changes(found.x, _rounded))
 
 
 def _design(one, random):
     """Rows like a race's: many short probes, fewer long ones, and then good and usual settings at full length."""
     rows = [row for row in one.rows if row["length"] and row["schedule"] == "usual"]
-    longest = random.choice([1 / 32, 1 / 8, 1 / 8, 1 / 2, 1])
     lowest = {}
     for row in rows:
-        row["units"] = one.in_units(one.scale.warp(row["score"]))
-        lowest[row["length"], row["data"]] = min(
-            lowest.get((row["length"], row["data"]), np.inf), row["units"]
-        )
+        row["units"], at = one.in_units(one.scale.warp(row["score"])), (row["length"], row["data"])
+        lowest[at] = min(lowest.get(at, np.inf), row["units"])
+    for row in rows:
+        row["best"] = lowest[row["length"], row["data"]]
+        row["behind"] = min(row["units"] - row["best"], CEILING)
+    chosen = []
 
-    def some(count, wanted, tolerance):
-        pool = [row for row in rows if wanted(row)]
-        weights = np.array(
-            [1e-4 + np.exp(-(row["units"] - lowest[row["length"], row["data"]]) / tolerance) for row in pool]
-        )
-        count = min(count, len(pool))
-        return (
-            [pool[at] for at in random.choice(len(pool), count, False, weights / weights.sum())]
-            if pool
-            else []
-        )
+    def take(count, shortest, longest, tolerance, optimizers=LINES):
+        pool = [r for r in rows if shortest <= r["length"] <= longest and r["optimizer"] in optimizers]
+        pool = [row for row in pool if row not in chosen]
+        weights = np.array([1e-4 + np.exp(-row["behind"] / tolerance) for row in pool])
+        chosen.extend(pool[at] for at in random.choice(len(pool), count, False, weights / weights.sum()))
 
-    probes = some(8, lambda row: row["length"] <= 1 / 32, 1)
-    probes += some(6 * (longest >= 1 / 8), lambda row: row["length"] == 1 / 8, 0.5)
-    probes += some(4 * (longest > 1 / 8), lambda row: 1 / 8 < row["length"] < 1, 0.3)
-    probes += some(3 * (longest == 1), lambda row: row["length"] == 1, 0.3)
-    ends = some(4, lambda row: row["length"] == 1 and row not in probes, 0.3)
-    ends += some(
-        2, lambda row: (row["length"], row["optimizer"]) == (1, "adamw") and row not in probes + ends, 1
-    )
-    return probes, ends
-
-
-def _points(rows):
-    return Points(
-        [
-            Point(
-                LINES.index(line_of(r)),
-                log_rate(r),
-                r["shrink"],
-                math.log(r["length"]),
-                math.log(r["data"]),
-                r["seed"],
-            )
-            for r in rows
-        ]
-    )
+    longest = random.choice([1 / 32, 1 / 8, 1 / 2, 1 / 2, 1])
+    take(PROBES // 2, 0, 1 / 32, 0.7)
+    take(PROBES // 3, 1 / 32, min(longest, 1 / 8), 0.4)
+    take(PROBES // 6, min(longest, 1 / 4), longest, 0.3)
+    take(ENDS - 2, 1, 1, 0.3)
+    take(2, 1, 1, 1, ("adamw",))
+    return chosen
 
 
 def _cases(fit):
-    """For each imagined race: the sites, and each particle's residuals, the probes' first."""
-    arms = [Arm(None, line, True, None, True, True) for line in range(len(LINES))]
+    """For each imagined race, at the workload's true centre and unit: its sites, and what the prior makes of them."""
+    whole = fit.model_copy(update={"likeness": 1, "freedom": 1})
     for name in fit.analogues:
-        one, prior, random = surface(name), prior_without(name, fit), np.random.default_rng(0)
-        resemblance = prior.resemblance(one.profile, looks_pretrained(one.profile))
-        untrained = next((float(one.scale.warp(row["score"])) for row in one.rows if not row["length"]), None)
+        one, prior, random = surface(name), prior_without(name, whole), np.random.default_rng(0)
+        belief = prior.belief(mixes.traits(name))
+        # Equally many for every case, in proportion to their weights.
+        parts = np.searchsorted(np.exp(belief.log_weights).cumsum(), (np.arange(48) + 0.5) / 48)
+        mean = np.exp(belief.log_weights) @ belief.centres
         for _ in range(DESIGNS):
-            probes, ends = _design(one, random)
-            values = one.scale.warp([row["score"] for row in probes])
-            centre = _features(name) @ prior.fit.rate_law
-            posterior = Posterior(
-                prior,
-                Evidence(
-                    arms,
-                    _points(probes),
-                    values,
-                    untrained,
-                    resemblance,
-                    centre,
-                    fit.rate_spread,
-                    log_epochs(one.profile),
-                ),
+            rows = _design(one, random)
+            points = Points(
+                [
+                    Point(
+                        LINES.index(line_of(r)),
+                        log_rate(r),
+                        r["shrink"],
+                        *np.log([r["length"], r["data"]]),
+                        r["seed"],
+                    )
+                    for r in rows
+                ]
             )
-            sites, expected = posterior.unaided(_points(ends))
-            values = np.minimum(one.scale.warp([row["score"] for row in ends]), one.level + 3 * one.unit)
-            residuals = np.concatenate(
-                [posterior.residuals, (values[:, None] - posterior.level) / posterior.units - expected]
+            ones, behind = np.ones(len(rows)), np.array([row["behind"] for row in rows])
+            curves = Curves(prior.surfaces, points, points.arm, fit.spread.carry, ones)
+            surfaces = curves.each(np.array([one.centre]))[:, 0]
+            progress = np.where(points.length < 0, [one.untrained - row["best"] for row in rows], np.inf)
+            epochs = np.maximum(0, (log_epochs(one.profile) or 0) + points.length - points.data)
+            yield (
+                Sites(points, points.arm, 0 * ones, points.rate, behind, progress, epochs),
+                behind + [row["best"] for row in rows] - surfaces @ mean,
+                surfaces @ (belief.centres[parts] - mean).T,
+                surfaces @ belief.root,
             )
-            keep = slice(None, None, PARTICLES // 32)
-            yield posterior.sites + sites, residuals[:, keep], len(posterior.residuals)
 
 
-def _stacked(cases):
-    """Cases of one size as one, since many small arrays are slow."""
-    alike = {}
-    for sites, residuals, known in cases:
-        alike.setdefault((len(residuals), known), []).append((sites, residuals))
-    for (_, known), some in alike.items():
-        sites, residuals = zip(*some, strict=True)
-        columns = {name: np.stack([getattr(one.points, name) for one in sites]) for name in Point._fields}
-        rest = {
-            field.name: np.stack([getattr(one, field.name) for one in sites]) for field in fields(Sites)[1:]
-        }
-        yield Sites(SimpleNamespace(**columns), **rest), np.stack(residuals), known
-
-
-def _log_densities(spread, sites, residuals, known):
-    """Each particle's, of the probes and of all."""
-    root = np.linalg.cholesky(covariance(spread, sites, sites) + 1e-6 * np.eye(residuals.shape[1]))
-    misfits, tails = np.square(np.linalg.inv(root) @ residuals), spread.tails
-    volumes = np.log(root.diagonal(0, 1, 2))[..., None]
-    return [
-        gammaln((tails + count) / 2) - gammaln(tails / 2) - count / 2 * math.log(tails) - volumes[:, :count].sum(1)
-        - (tails + count) / 2 * np.log1p(misfits[:, :count].sum(1) / tails)
-        for count in (known, residuals.shape[1])
-    ]  # fmt: skip
+def _stacked(sites):
+    """As one, since many small arrays are slow."""
+    columns = {name: np.stack([getattr(one.points, name) for one in sites]) for name in Point._fields}
+    rest = {field.name: np.stack([getattr(one, field.name) for one in sites]) for field in fields(Sites)[1:]}
+    return Sites(SimpleNamespace(**columns), **rest)
 
 
 def fit_spread(fit):
     """Chiefly for the chance of the full-length scores, given the probes."""
-    cases, names = list(_stacked(_cases(fit))), list(Spread.model_fields)
-    start = np.log([getattr(START, name) for name in names])
+    sites, *rest = zip(*_cases(fit), strict=True)
+    sites, (residuals, centres, free) = _stacked(sites), map(np.stack, rest)
+    shared = free @ free.mT
+    # The carry is measured at the best rates. Fitted, it would follow the flanks, where only distance counts.
+    # An optimizer's level stays wide, so that probes can overrule the analogues: replayed races then choose better.
+    names = [name for name in Spread.model_fields if name not in ("carry", "untrained", "optimizer")]
+    own = ("freedom", "roughness_spread")
+    start = np.log([*(getattr(fit.spread, name) for name in names), *(getattr(fit, name) for name in own)])
 
-    def spread_at(logs):
-        return Spread.model_construct(**dict(zip(names, np.exp(logs), strict=True)))
+    def fit_at(logs, tidy=float):
+        values = dict(zip((*names, *own), map(tidy, np.exp(logs)), strict=True))
+        spread = fit.spread.model_copy(update={name: values.pop(name) for name in names})
+        return fit.model_copy(update={"spread": spread, **values})
 
     def loss(logs):
-        total = np.square(logs - start).sum() * PULL
-        for case in cases:
-            probes, everything = _log_densities(spread_at(logs), *case)
-            total -= (logsumexp(everything - probes, 1) + probes.mean(1) / 4).sum()
-        return total / DESIGNS / len(fit.analogues)
+        tried = fit_at(logs)
+        within, apart = (
+            covariance(tried.spread, sites, sites),
+            residuals[..., None] - tried.likeness * centres,
+        )
+        weights, densities = -np.square(np.log(ROUGHNESS) / tried.roughness_spread) / 2, []
+        for roughness, weight in zip(ROUGHNESS, weights - logsumexp(weights), strict=True):
+            root = np.linalg.cholesky(roughness**2 * within + tried.freedom**2 * shared)
+            terms = np.square(np.linalg.inv(root) @ apart) / 2 + np.log(root.diagonal(0, 1, 2))[..., None]
+            # The first term holds only the level, which any value fits.
+            densities.append(weight - terms[:, 1:].cumsum(1)[:, [PROBES - 2, -1]])
+        probes, everything = logsumexp(densities, (0, 3)).sum(0)
+        return (PULL * np.square(logs - start).sum() - (everything - probes) - probes / 4) / len(residuals)
 
-    # The carry is measured at the best rates. Fitted, it would follow the flanks, where only distance counts.
-    fixed = {"tails": (math.log(3), None), "carry": (math.log(fit.spread.carry),) * 2}
-    bounds = [fixed.get(name, (None, None)) for name in names]
-    found = minimize(
-        loss, np.log([getattr(fit.spread, name) for name in names]), bounds=bounds, options={"maxiter": 10}
-    )
+    found = minimize(loss, start, method="L-BFGS-B", options={"maxiter": 10})
     print(f"Loss {loss(start):.3f} at the start, {found.fun:.3f} fitted", flush=True)
-    spread = Spread(**{name: float(f"{value:.2g}") for name, value in spread_at(found.x)})
-    return fit.model_copy(update={"spread": spread})
+    return fit_at(found.x, _rounded)
 
 
 def write(fit):
-    arrays = {
-        name: np.round(100 * values).astype(np.int16) for name, values in _arrays(fit.analogues).items()
-    }
-    np.savez_compressed(KNOWLEDGE / "analogues.npz", **arrays)
+    arrays = {name: values.astype(np.float16) for name, values in mixes.arrays(fit.analogues).items()}
+    np.savez(KNOWLEDGE / "analogues.npz", **arrays)
     (KNOWLEDGE / "forecast.json").write_text(fit.model_dump_json(indent=1) + "\n")
     stored_prior.cache_clear()
 
 
-def main():
-    from benchmarks.yardstick.calibration import calibrated
-
-    write(calibrated(fit_spread(first_fit(DEVELOPMENT))))
-
-
 if __name__ == "__main__":
-    main()
+    write(calibrated(fit_spread(fit_belief(first_fit(tuple(filter(learns, (*DEVELOPMENT, *DRAWN))))))))

@@ -38,8 +38,9 @@ class Tables:
         self.surface = Surface(workload, keep_bad_scores=True)
         self.profile, self.rows = self.surface.profile, sweep.read_table(workload)
         self.baseline = DEFAULT_BASELINE
-        self._grid = self.surface.grid()[:, :, :, :, None]
+        self._grid = self.surface.grid()[..., None]
         self._noise = self._seed_noise()
+        self._worst = 0 if self.profile.maximize else math.inf  # no accuracy is negative
 
     def _seed_noise(self):
         alike = {}
@@ -83,9 +84,7 @@ class Tables:
         # Nothing is known of a stronger decay than was swept, so it looks slightly worse.
         strongest = max(swept for name, swept in self.surface.setups if name == line)
         beyond = max(0, math.log((1 + shrink) / (1.2 + 1.2 * strongest)))
-        return (
-            curves.at(np.zeros(1, int), np.zeros((1, 2)), np.array([self.surface.centre]))[0] + 0.1 * beyond
-        )
+        return curves.each(np.array([self.surface.centre])).item() + 0.1 * beyond
 
     def score(self, settings, steps=None):
         """Of the real run, without noise. Lower is better."""
@@ -101,7 +100,7 @@ class Tables:
         keys = (f"{trial.seed} {trial.steps} {trial.data_fraction}", trial.model_dump_json())
         noise = sum(np.random.default_rng(zlib.crc32(key.encode())).normal() for key in keys) / math.sqrt(2)
         units = self._units(trial.settings, trial.steps, trial.data_fraction) + self._noise * noise
-        score = float(self.surface.score(units))
+        score = min(float(self.surface.score(units)), self._worst)
         losses = abs(score) * (1 + np.exp(-8 * np.linspace(0, 1, min(trial.steps, 64))))
         return Outcome(
             status="ok", steps=trial.steps, losses=losses.tolist(), score=score, held_out_loss=score

@@ -62,6 +62,10 @@ def print_gaps(figures):
         ["Optuna's worst", *(summary(gaps, min) for gaps in optuna)],
         ["Studies, on workloads", *(count(gaps) if gaps else "–" for gaps in optuna)],
     ]
+    if any(release := [peer_gaps(figures, "release", budget=runs) for runs in BUDGETS]):
+        rows.append(["The last release's mean", *map(summary, release)])
+        rows.append(["Its worst", *(summary(gaps, min) for gaps in release)])
+        rows.append(["Its races, on workloads", *(count(gaps) if gaps else "–" for gaps in release)])
     table("Gap closed from the usual default", ["", *BUDGET_NAMES], rows)
     print()
     for name in ("prior", "lr_find"):

@@ -29,7 +29,8 @@ def log_rate(row):
 
 def best_rate(curve):
     """A soft minimum, which noise and flat valleys move little."""
-    weights = np.exp(-(curve - curve.min()) / 0.15)
+    depth = np.clip(curve[0] - curve.min(), 0.01, 1)  # the shortest probes hardly leave the untrained score
+    weights = np.exp(-(curve - curve.min()) / (0.15 * depth))
     return float(weights @ RATES / weights.sum())
 
 
@@ -53,14 +54,14 @@ class Surface:
         self._lowest = defaultdict(lambda: math.inf)
         for (_, *fidelity), line in lines.items():
             self._lowest[*fidelity] = min(self._lowest[*fidelity], self.in_units(min(line.values())))
-        self._curves = {
-            key: self._curve(line, self._lowest[key[1:]], keep_bad_scores) for key, line in lines.items()
-        }
         self.setups = {key[0] for key in lines if key[1] == 0}
         untrained = [self.in_units(self.scale.warp(row["score"])) for row in self.rows if not row["length"]]
         self.untrained = min(
             [*untrained, math.inf if untrained and keep_bad_scores else self._lowest[5, False] + CEILING]
         )
+        self._curves = {
+            key: self._curve(line, self._lowest[key[1:]], keep_bad_scores) for key, line in lines.items()
+        }
 
     def _find_centre_and_unit(self, lines):
         core = {key: line for key, line in lines.items() if key[0] in (ADAMW, ("muon", 0)) and not key[2]}
@@ -92,7 +93,9 @@ class Surface:
             beyond = np.maximum(0, (RATES - rates[edge]) * np.sign(rates[edge] - rates[inner]))
             slope = (values[edge] - values[inner]) / abs(rates[edge] - rates[inner])
             rise = max(slope, -0.15) * beyond + bend * beyond**2
-            curve = np.where(beyond > 0, np.minimum(curve + rise, max(ceiling, values[edge])), curve)
+            # No rate is so low that it does harm.
+            highest = min(ceiling, self.untrained) if edge == 0 else ceiling
+            curve = np.where(beyond > 0, np.minimum(curve + rise, max(highest, values[edge])), curve)
         return curve
 
     @cache  # noqa: B019
@@ -112,14 +115,23 @@ class Surface:
             )
             return (1 - share) * moved(longer, share * slant) + share * moved(shorter, (share - 1) * slant)
         if (setup, is_scaled) == (ADAMW, False):
-            earlier = self.curve(ADAMW, before - 2, False)
-            right, up = 0.2, max(0, longer.min() - earlier.min()) / 2
-            curve = moved(longer, right * (halving - before), up * (halving - before))
-            return np.minimum(curve, max(curve.max() - up * (halving - before), curve.min() + 0.5))
+            # Each halving takes as large a share of the progress as the last ones did.
+            share = np.clip(
+                self._progress(longer) / self._progress(self.curve(ADAMW, before - 2, False)), 0.2, 0.9
+            )
+            return self._slowed(longer, 0.2 * (halving - before), share ** ((halving - before) / 2))
         # It changes with the length as AdamW's does, and a scale model as a probe on all the data does.
         guide = (ADAMW, is_scaled) if setup != ADAMW else (ADAMW, False)
         then, now = (self.curve(guide[0], at, guide[1]) for at in (before, halving))
-        return moved(longer, np.clip(best_rate(now) - best_rate(then), -1, 3), now.min() - then.min())
+        right = np.clip(best_rate(now) - best_rate(then), -1, 3)
+        return self._slowed(longer, right, min(self._progress(now) / self._progress(then), 1.5))
+
+    def _progress(self, curve):
+        return max(self.untrained - curve.min(), 0.01)
+
+    def _slowed(self, curve, right, share):
+        curve = moved(curve, right)
+        return curve + (1 - share) * np.maximum(self.untrained - curve, 0)
 
     def kin(self, setup):
         """The swept set-up that is nearest to this one."""
@@ -154,6 +166,7 @@ class Surface:
         constant[1:] = np.maximum(constant[:1] + adamw[1:] - adamw[:1], adamw[1:].min(-1, keepdims=True))
         return grid
 
+    @cache  # noqa: B019
     def distance(self, other):
         pairs = ((one.curve(ADAMW, at, False) for one in (self, other)) for at in (0, 3, 5))
         return sum(np.square(np.subtract(*pair))[RATE_REACH - 12 : RATE_REACH + 7].mean() for pair in pairs)

@@ -14,11 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.yardstick import BENCHMARKS, WORKLOADS, model_file
+from benchmarks.yardstick import BENCHMARKS, DRAWN, WORKLOADS, model_file
 from optadvisor.catalog.cards import card
+from optadvisor.forecast.lineup import line_up
+from optadvisor.forecast.prior import SHRINKS
+from optadvisor.request import Request
 from optadvisor.slot import Slot
 from optadvisor.targets.profile import Profile
-from optadvisor.targets.source import find_source
+from optadvisor.targets.source import Source, find_source
 from optadvisor.trials.values import Cohort, Schedule, Settings, Trial
 
 SEED = 1000
@@ -26,13 +29,14 @@ OTHER_SEEDS = (1001, 1002)
 WEAK_DECAY = 0.01
 # A strong decay is stated as lr × decay × steps, so that it is as strong at every rate. 0 is the weak one.
 SETUPS = [
-    *product(("adamw", "muon", "soap"), (0, 4, 24)),
+    *product(("adamw", "muon", "soap"), SHRINKS),
     *product(("schedule-free-adamw", "nag", "lamb"), (0,)),
 ]
 LOWEST_RATE = {"adamw": 1.6e-4, "nag": 1e-3, "lamb": 1e-3}
 RATE_STEP = 2.5
 POWERS = range(-4, 11)  # of RATE_STEP: how far a line may be widened
 FEWEST_STEPS = 4
+MOST_ROTATIONS = 5e6
 MEASURES = ("score", "train_loss", "mean_loss", "held_out_loss")
 COLUMNS = ("length", "data", "optimizer", "shrink", "lr", *MEASURES, "schedule", "seed")
 SLOT = Slot("cpu", lambda note: None)
@@ -66,6 +70,7 @@ _THREE = [*_TWO, ("soap", 0)]
 _FOUR = [*_THREE, ("schedule-free-adamw", 0)]
 _LONG = Grid(_THREE, _COSTLY, margin=1, extras_at=(1 / 8,))
 _WHOLE = Grid(SETUPS, [*_COSTLY, (1 / 4, 1 / 4)], margin=0)
+_DRAWN = Grid([*SETUPS[:10], ("adamw", 0, "constant")], _WHOLE.fidelities, margin=1, extras_at=(1 / 4,))
 # A costly workload has fewer set-ups. Those not named here have the whole grid, of eight rates a line.
 GRIDS = defaultdict(
     lambda: _WHOLE,
@@ -84,6 +89,7 @@ GRIDS = defaultdict(
     graph_links=Grid([*product(("adamw", "muon"), (0, 4, 24))], _COSTLY),
     sorting_gru=Grid(_THREE, _COSTLY),
     photo_long=_LONG,
+    **dict.fromkeys(DRAWN, _DRAWN),
 )
 
 
@@ -105,6 +111,11 @@ def grid_settings(optimizer, shrink, lr, real_steps, data=1, schedule="usual"):
         hyperparameters={"lr": lr, "weight_decay": decay / data, **known.probe.settings},
         schedule=Schedule(shape="constant", warmup=0) if is_constant else Schedule(),
     )
+
+
+def source_of(workload):
+    name, _, draw = workload.partition("/")
+    return find_source(model_file(name), draw.split("-") if draw else ())
 
 
 def table_path(workload):
@@ -134,11 +145,12 @@ class _Sweep:
     def __init__(self, workload):
         from optadvisor.trials.inspection import inspect_workload
 
-        self.workload, self.source = workload, find_source(model_file(workload))
+        self.workload, self.source = workload, source_of(workload)
         self.profile = inspect_workload(SLOT, self.source, SEED)
         if not table_path(workload).exists():
             table_path(workload).with_suffix(".json").write_text(self.profile.model_dump_json() + "\n")
             table_path(workload).write_text(",".join(COLUMNS) + "\n")
+        self.width = 128 if self.profile.lanes > (0 if workload in DRAWN else 1) else 1
         self.scores = defaultdict(dict)  # line -> rate -> (score, held-out loss)
         for row in read_rows(workload):
             line = Line(*(row[name] for name in Line._fields))
@@ -155,8 +167,11 @@ class _Sweep:
 
         def powers(line):
             # In lanes, a rate more costs little and a round more costs much.
-            if not margin or (self.profile.lanes > 1 and not self.scores[line]):
+            if not margin:
                 return range(8)
+            if self.width > 1 and not self.scores[line]:
+                is_short = line.length < line.data
+                return range(SHRINKS.index(line.shrink) + is_short, 8 + (line.optimizer == "adamw"))
             best = self.best_power(line)
             usual_default = [2] if line == Line(1, 1, "adamw", 0) else []
             around = [best - margin, best + margin, *usual_default]
@@ -170,7 +185,7 @@ class _Sweep:
         from optadvisor.trials.loop import run_cohort
 
         points = [(line, lr) for line, lr in points if lr not in self.scores[line]]
-        steps, width = self.profile.steps, 48 if self.profile.lanes > 1 else 1
+        steps, width = self.profile.steps, self.width
         for start in range(0, len(points), width):
             some = points[start : start + width]
             trials = [
@@ -203,15 +218,24 @@ class _Sweep:
             csv.writer(file, lineterminator="\n").writerow([*line[:4], lr, *measured, *line[4:]])
 
 
+def _suits(optimizer, profile):
+    """It would race unasked, and is not too costly to sweep."""
+    is_cheap = optimizer != "soap" or profile.work.rotations < MOST_ROTATIONS
+    return is_cheap and optimizer in line_up(Request(source=Source(target="sweep")), profile).racing
+
+
 def sweep(workload):
     table, grid = _Sweep(workload), GRIDS[workload]
+    if workload in DRAWN:
+        grid = grid._replace(setups=[setup for setup in grid.setups if _suits(setup[0], table.profile)])
     table.run([(Line(0, 1, "adamw", 0), 1e-3)])
     for length, data in grid.fidelities:
         if length * table.profile.steps >= FEWEST_STEPS and data >= table.profile.smallest_fraction:
             table.run_lines([Line(length, data, *setup) for setup in grid.setups], grid.margin)
     for length in grid.extras_at:
         # What users often have already.
-        table.run_lines([Line(length, 1, "nag", 0), Line(length, 1, "adamw", 0, "constant")], margin=1)
+        if workload not in DRAWN:
+            table.run_lines([Line(length, 1, "nag", 0), Line(length, 1, "adamw", 0, "constant")], margin=1)
         leaders = [Line(length, 1, *setup) for setup in grid.setups]
         leaders = {
             Line(length, 1, "adamw", 0),
@@ -224,7 +248,7 @@ def sweep(workload):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or WORKLOADS:
+    for name in sys.argv[1:] or (*WORKLOADS, *DRAWN):
         started = time.process_time()
         sweep(name)
         print(f"{name}: {len(read_rows(name))} rows, {time.process_time() - started:.0f} s", flush=True)

@@ -13,6 +13,7 @@ class SearchPriors(Record):
     extras: tuple[str, ...]
     without_matrices: tuple[str, ...]
     strangeness: float
+    like_rate_spread: float
     unswept_rate_spread: float
     unknown_rate_spread: float
     own_rate_spread: float

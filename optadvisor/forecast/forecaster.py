@@ -22,8 +22,8 @@ from optadvisor.trials.values import Settings
 RATES_ABOVE, RATES_BELOW = 3, 4  # in logs, around the centre: as far as any best rate in the sweeps lies
 UNTRIED = math.log(2)  # how far from the rates that were tried one may be recommended
 QUICKENING = 2  # progress, in logs, grows at most with this power of a run's length
-CAUTION = 0.5  # standard deviations. In the replay, 0 and 1.5 chose about as well
-STRONGEST_DECAY = 1.0  # it bounds the weights by its inverse. No sweep is best at a stronger one
+DECADES = 4  # of size beyond the analogues', over which the law of rates becomes half as sure
+STRONGEST_DECAY = 1.0  # it bounds the weights by its inverse. A stronger one gained little in the replay
 STRONGEST_STEP = 0.2  # lr × decay. A step that shrinks the weights by more is no longer a decay
 
 
@@ -65,7 +65,7 @@ class Forecaster:
             self.probed,
             self.scale.warp([seen.score for seen in self.probes]),
             float(self.scale.warp(untrained[0])) if untrained and self.probes else None,
-            self.prior.resemblance(profile, self.is_pretrained),
+            self.prior.belief(priors.traits_of(profile, self.is_pretrained)),
             *self._expected_rates(),
             priors.log_epochs(profile),
         )
@@ -78,7 +78,7 @@ class Forecaster:
         """From the model's size and history, and from the rate that the user trains it with."""
         fit, profile = self.prior.fit, self.profile
         features = priors.rate_features(priors.model_size(profile), self.is_pretrained, profile.adapters)
-        centre, spread = float(features @ fit.rate_law), fit.rate_spread
+        centre, spread = float(features @ fit.rate_law), fit.rate_spread * (1 + max(0, features[1]) / DECADES)
         if self.is_pretrained:  # the law is for the pretrained bulk, which may have a lower rate already
             centre -= math.log(max(profile.groups, key=lambda group: group.size).lr_scale)
         if not (profile.current and profile.current.like and self.space.arms[0].has_rate):
@@ -147,11 +147,7 @@ class Forecaster:
         return self.posterior.predict(points)
 
     def best(self, points: Points) -> Point:
-        return points[int(self.cautious(self.predict(points)).argmin())]
-
-    def cautious(self, predicted: Prediction) -> Array:
-        """Warped scores to choose by: of two settings that look alike, the better known is the safer."""
-        return predicted.mean + CAUTION * np.sqrt(self.posterior.own_variance(predicted))
+        return points[int(self.predict(points).mean.argmin())]
 
     def expected(self, points: Sequence[Point]) -> Array:
         return self.scale.unwarp(self.predict(Points(points)).mean)
@@ -169,15 +165,20 @@ class Forecaster:
         rate = point.rate + max(0, probe.rate - real.rate)
         return self.space.settings(probe._replace(rate=rate, variant=point.variant))
 
+    @cached_property
+    def unseen_tuning(self) -> float:
+        """The share of the user's run that no probe of their set-up has shown. It may be what they tuned for."""
+        twins = (self.probed.is_twin > 0) & (self.probed.data == 0)
+        return bool(self.profile.current) * (1 - float(np.exp(self.probed.length[twins]).max(initial=0)))
+
     def contests(self, points: Sequence[Point]) -> list[Contest]:
         """Each against the baseline, widened and tilted by what it took to make replayed races come true."""
         fit, predicted = self.prior.fit, self.predict(Points([self.baseline, *points]))
-        handicap = fit.own_handicap * bool(self.profile.current)
-        contests = []
+        handicap, contests = fit.own_handicap * self.unseen_tuning, []
         for at, point in enumerate(points, 1):
             theirs, ours = self.posterior.draws(predicted.take(np.array([0, at])), repeats=8)
             ours = theirs if self.is_baseline(point) else ours
-            ours, theirs = adjust(ours, theirs, fit.level_widening, fit.gain_widening, handicap)
+            ours, theirs = adjust(ours, theirs, fit.level_widening, handicap)
             theirs = np.clip(theirs, *self._default_bounds)
             ours = theirs if self.is_baseline(point) else ours
             contests.append(Contest(self.scale.unwarp(ours), self.scale.unwarp(theirs)))
@@ -208,14 +209,8 @@ class Forecaster:
         return float((late > early).mean())
 
 
-def adjust(
-    ours: Array, theirs: Array, level_widening: float, gain_widening: float, handicap: float
-) -> tuple[Array, Array]:
-    level, gain = _widened((theirs + ours) / 2, level_widening), theirs - ours
-    gain = _widened(gain, gain_widening) - handicap * gain.std()
+def adjust(ours: Array, theirs: Array, widening: float, handicap: float) -> tuple[Array, Array]:
+    """Widens the level that the two share, and takes the handicap from the gain."""
+    level, gain = (theirs + ours) / 2, theirs - ours
+    level, gain = level + (widening - 1) * (level - np.median(level)), gain - handicap * gain.std()
     return level - gain / 2, level + gain / 2
-
-
-def _widened(draws: Array, factor: float) -> Array:
-    middle = np.median(draws)
-    return middle + factor * (draws - middle)

@@ -9,6 +9,7 @@ from optadvisor.forecast.points import Indices, Points
 from optadvisor.forecast.prior import Spread
 from optadvisor.forecast.scale import Array
 
+SAME_SETTING = 0.15  # in logs: well above what rounding to two digits moves a rate or a decay by
 ANY_LEVEL = 400  # a variance: the level of the scores is learned from the probes alone
 
 
@@ -21,12 +22,12 @@ class Sites:
     strangeness: Array  # how much its arm differs from its line, where two lines differ by 1
     rate: Array  # from where its arm's best is thought to be
     trailing: Array  # how far it is behind the best at its length
-    is_trained: Array
+    progress: Array  # of the best at its length, from the untrained model; NaN for that model itself
     epochs: Array  # the log of how often its probe sees each example, from once on
 
     @property
     def _columns(self) -> tuple[Any, ...]:
-        return self.line, self.strangeness, self.rate, self.trailing, self.is_trained, self.epochs
+        return self.line, self.strangeness, self.rate, self.trailing, self.progress, self.epochs
 
     def take(self, indices: Indices) -> "Sites":
         return Sites(self.points.take(indices), *(column[indices] for column in self._columns))
@@ -43,7 +44,8 @@ def covariance(spread: Spread, one: Sites, other: Sites | None = None) -> Array:
         return (first, second) if other is None else (first[..., :, None], second[..., None, :])
 
     (length, length2), (data, data2), (seed, seed2) = pair("length"), pair("data"), pair("seed")
-    (rate, rate2), (trained, trained2) = pair("rate", ""), pair("is_trained", "")
+    (rate, rate2), progress = pair("rate", ""), pair("progress", "")
+    size, size2 = (np.nan_to_num((p / spread.full_progress).clip(spread.least_share, 1)) for p in progress)
     decay, decay2 = map(np.log1p, pair("shrink"))
     length_gap, data_gap, decay_gap = abs(length - length2), abs(data - data2), abs(decay - decay2)
     # The valley of good settings runs aslant: to higher rates in shorter runs, and under stronger decays.
@@ -53,7 +55,10 @@ def covariance(spread: Spread, one: Sites, other: Sites | None = None) -> Array:
     same_variant = same_arm & np.equal(*pair("variant"))
     kinship = same_line + same_arm * np.multiply(*pair("strangeness", ""))
     same_fidelity = length_gap + data_gap == 0
-    same_point = same_variant & same_fidelity & (rate_gap + decay_gap < 0.05)  # two digits of each
+    same_point = (same_variant & same_fidelity) * np.exp(-(rate_gap**2 + decay_gap**2) / SAME_SETTING**2)
+    twin, twin2 = pair("is_twin")
+    # What makes a setting trail is its own, but the baseline's probes share theirs.
+    alike = twin * twin2 * np.exp(-length_gap / spread.length_reach) + (1 - twin) * (1 - twin2) * same_point
 
     def smooth(*gaps: Array) -> Array:
         apart = np.sqrt(sum(map(np.square, gaps)))
@@ -78,9 +83,7 @@ def covariance(spread: Spread, one: Sites, other: Sites | None = None) -> Array:
         ANY_LEVEL
         + spread.pace**2 * length * length2
         + spread.length**2 * np.minimum(abs(length), abs(length2))
-        + trained * trained2 * (spread.data**2 * data * data2 + varying)
-        + np.where(same_point, 1, np.multiply(*pair("is_twin")) * np.exp(-length_gap / spread.length_reach))
-        * spread.far_point**2
-        * np.multiply(*pair("trailing", ""))
-        + (1 - trained) * (1 - trained2) * spread.untrained**2
+        + size * size2 * (spread.data**2 * data * data2 + varying)
+        + alike * spread.far_point**2 * np.multiply(*pair("trailing", ""))
+        + (size + size2 == 0) * spread.untrained**2
     )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from optadvisor.catalog.cards import Card, card
 from optadvisor.catalog.search import search_priors
 from optadvisor.forecast.lineup import WEAK_DECAY, baseline_settings, usual_settings
-from optadvisor.forecast.prior import CONSTANT_RATE, LINES, SHRINKS
+from optadvisor.forecast.prior import CONSTANT_RATE, DECAYED, LINES, SELDOM_SWEPT, SHRINKS
 from optadvisor.forecast.scale import Array
 from optadvisor.targets.profile import Profile
 from optadvisor.trials.observation import Fidelity
@@ -30,6 +30,7 @@ class Arm:
     usual: Settings  # at rate 0 and shrink 0
     line: int  # the swept optimizer that it is, or most resembles
     is_swept: bool
+    strangeness: float  # how much it may differ from that line
     rate_spread: float | None  # how far its best rate may lie from that line's, if it was not swept
     has_rate: bool  # else it finds its own, or does not show it
     can_shrink: bool  # its decay shrinks the weights by lr × decay
@@ -44,12 +45,13 @@ def arm_of(optimizer: str, profile: Profile) -> Arm:
     if not known.is_baseline:
         line = optimizer if optimizer in LINES else priors.resembles.get(known.family, "adamw")
         spread = priors.unknown_rate_spread if known.origin == "user" else priors.unswept_rate_spread
-        is_swept = optimizer == line
+        is_swept = optimizer == line and line not in SELDOM_SWEPT
         has_rate = not known.capabilities.finds_own_rate
         return Arm(
             usual_settings(known),
             LINES.index(line),
             is_swept,
+            0 if is_swept else priors.strangeness,
             None if is_swept else spread,
             has_rate,
             _shrinks(known),
@@ -57,11 +59,19 @@ def arm_of(optimizer: str, profile: Profile) -> Arm:
     assert profile.current
     current, own = profile.current, baseline_settings(profile)
     if current.like is None or not current.lr:
-        return Arm(own, 0, False, priors.unknown_rate_spread, bool(current.lr), False)
+        return Arm(own, 0, False, priors.strangeness, priors.unknown_rate_spread, bool(current.lr), False)
     like = arm_of(current.like, profile)
     own_line = LINES.index(CONSTANT_RATE) if like.line == 0 and not current.decays else like.line
     usual = own.changed(lr=card(current.like).probe.start_lr if like.has_rate else own.lr)
-    return Arm(usual, own_line, False, priors.unswept_rate_spread, like.has_rate, like.can_shrink)
+    return Arm(
+        usual,
+        own_line,
+        False,
+        max(like.strangeness, 1),
+        like.rate_spread or priors.like_rate_spread,
+        like.has_rate,
+        like.can_shrink,
+    )
 
 
 def _shrinks(known: Card) -> bool:
@@ -169,4 +179,5 @@ class Space:
         has_matrices = any(group.role != "vector" for group in profile.groups)
         is_harmless = not is_pretrained or profile.adapters
         can_help = has_matrices and profile.held_out != "upcoming" and is_harmless
-        return SHRINKS if arm.can_shrink and arm.has_rate and can_help else SHRINKS[:1]
+        is_known = LINES[arm.line] in DECAYED
+        return SHRINKS if arm.can_shrink and arm.has_rate and is_known and can_help else SHRINKS[:1]

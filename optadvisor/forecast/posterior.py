@@ -1,7 +1,7 @@
 """The probes so far become a distribution of the score at any point.
 
-Each particle is one explanation of the probes: an analogue, a carry, a unit, and a shift along the rate axis for
-every optimizer. A Gaussian process takes up what a particle leaves unexplained.
+Each particle is one explanation of the probes: a mix of the prior's surfaces, a unit, and a shift along the rate
+axis for every optimizer. A Gaussian process takes up what a particle leaves unexplained.
 """
 
 import math
@@ -12,16 +12,16 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from optadvisor.catalog.search import search_priors
 from optadvisor.forecast.analogues import SHORTEST, Curves
 from optadvisor.forecast.kernel import Sites, covariance
 from optadvisor.forecast.points import Arm, Indices, Point, Points
-from optadvisor.forecast.prior import LINES, RATE_STEP, Prior
+from optadvisor.forecast.prior import LINES, RATE_STEP, Belief, Prior
 from optadvisor.forecast.scale import Array
 
 PARTICLES = 256  # enough to hold a chance to about 0.02
 SHIFTS = np.arange(-40, 41) * RATE_STEP  # five decades on each side
-TILTS = np.array([(0, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)]) * math.sqrt(5 / 4)  # in standard deviations
+ROUGH_STRIDE = 3
+ROUGHNESS = 2.0 ** np.arange(-1, 3)  # sizes of the residual, where the usual one is 1
 CEILING = 3  # units behind the best at one length. Worse than that, or diverged, all counts alike
 OTHER_SEED = math.log(2)  # how much worse one untrained model may be than another
 OPEN_MIND = 4  # degrees of freedom of the priors on rates and units: few, so that probes can overrule them
@@ -33,7 +33,7 @@ class Evidence:
     points: Points
     values: Array  # warped scores; infinite where the probe diverged
     untrained: float | None
-    resemblance: Array  # the log weight of each analogue
+    belief: Belief
     centre: float  # where the good rates are expected
     centre_spread: float
     log_epochs: float | None  # of the real run
@@ -69,6 +69,12 @@ def _weights(logs: Array, axis: int | None = None) -> Array:
     return weights / weights.sum(axis, keepdims=True)
 
 
+def _resampled(weights: Array, count: int) -> Indices:
+    """Places in the flattened weights, each about as often as its share."""
+    shares = weights.cumsum()
+    return np.searchsorted(shares, shares[-1] * (np.arange(count) + 0.5) / count)
+
+
 class Posterior:
     def __init__(self, prior: Prior, evidence: Evidence) -> None:
         self.prior, self.evidence, self._fit = prior, evidence, prior.fit
@@ -76,8 +82,7 @@ class Posterior:
         arms = evidence.arms
         self._lines = np.array([arm.line for arm in arms])
         self._has_rate = np.array([arm.has_rate for arm in arms])
-        self._strangeness = np.array([0 if arm.is_swept else search_priors().strangeness for arm in arms])
-        self._tilts = TILTS * [self._fit.carry_spread, self._fit.slant_spread]
+        self._strangeness = np.array([arm.strangeness for arm in arms])
         self._shifts = evidence.centre + SHIFTS
         self._offsets = np.zeros(len(arms), dtype=np.intp)  # of each arm's shift from the common one
 
@@ -85,29 +90,25 @@ class Posterior:
         self._points = evidence.points + Points([Point(0, 0, 0, SHORTEST, seed=-2)] * has_untrained)
         self._is_trained = np.arange(len(self._points)) < len(evidence.points)
         self._raw = np.append(evidence.values, [evidence.untrained or 0] * has_untrained)
-        self._analogue_values = self._read_analogues()
+        # Only too high a rate can do harm, so no explanation may put such a probe below the good rates.
+        least = np.where(self._did_harm(), 0, -np.inf)[:, None]
+        self._surfaces = self._curves(self._points).each(self._shifts, least)  # observation, shift, surface
+        self._surfaces[~self._is_trained] = prior.untrained
 
         finite = evidence.values[np.isfinite(evidence.values)]
-        unit = (len(finite) > 2 and unit_of(finite)) or math.exp(self._fit.log_unit)
-        self._least_unit = unit
+        self._least_unit = unit_of(finite) if len(finite) > 2 else 0
+        unit = max(
+            self._least_unit, math.exp(np.exp(evidence.belief.log_weights) @ evidence.belief.log_units)
+        )
         # The ceiling and the kernel depend on the unit and the shifts, so a rough pass comes first.
-        for step, particles in ((3 * RATE_STEP, PARTICLES // 4), (RATE_STEP, PARTICLES)):
+        shifts = np.arange(len(SHIFTS))
+        for stride, particles in ((ROUGH_STRIDE, PARTICLES // 4), (1, PARTICLES)):
             self._prepare(unit)
-            self._draw_particles(math.log(unit) + step * np.arange(-3, 4), particles)
+            log_units = math.log(unit) + stride * RATE_STEP * np.arange(-3, 4)
+            self._draw_particles(shifts[::stride], log_units, particles)
             self._draw_offsets()
             unit = math.exp(np.log(self.units).mean())
-
-    def _read_analogues(self) -> Array:
-        """Observation, analogue, tilt, shift."""
-        analogues = np.arange(len(self.prior.untrained)).reshape(1, -1, 1, 1)
-        values = self._curves(self._points).at(
-            analogues, self._tilts[:, None, :], self._shifts[None, None, None]
-        )
-        # Only too high a rate can do harm, so no explanation may put such a probe below the good rates.
-        did_harm = self._did_harm()
-        values[did_harm] = np.minimum.accumulate(values[did_harm], axis=-1)
-        values[~self._is_trained] = self.prior.untrained[:, None, None]
-        return values
+            shifts = shifts[max(0, self._common.min() - 2 * stride) : self._common.max() + 2 * stride + 1]
 
     def _did_harm(self) -> NDArray[np.bool_]:
         """Which probes ended behind the untrained model for their rate, and not for their seed's first weights."""
@@ -138,71 +139,78 @@ class Posterior:
         values = np.where(is_told, raw, np.minimum(raw, best + CEILING * max(unit, self._least_unit)))
         self.level = float(values.min()) if len(values) else 0.0
         self._values = values - self.level
-        self.sites = self._sites(points, (values - best) / unit, self._is_trained.astype(np.float64))
+        progress = (math.inf if self.evidence.untrained is None else self.evidence.untrained - best) / unit
+        self.sites = self._sites(points, (values - best) / unit, np.where(self._is_trained, progress, np.nan))
         within = covariance(self._fit.spread, self.sites, self.sites)
         # A resumed or extended run may hold one trial twice.
         self._whiten = np.linalg.inv(np.linalg.cholesky(within + 1e-6 * np.eye(len(points))))
 
-    def _sites(self, points: Points, trailing: Array, is_trained: Array) -> Sites:
+    def _sites(self, points: Points, trailing: Array, progress: Array) -> Sites:
         arm = points.arm
         rate = points.rate - RATE_STEP * self._offsets[arm]
         epochs = np.maximum(0, (self.evidence.log_epochs or 0) + points.length - points.data)
-        return Sites(points, self._lines[arm], self._strangeness[arm], rate, trailing, is_trained, epochs)
+        return Sites(points, self._lines[arm], self._strangeness[arm], rate, trailing, progress, epochs)
 
-    def _log_likelihood(self, misfit: Array) -> Array:
-        tails = self._fit.spread.tails
-        return -(tails + len(self._points)) / 2 * np.log1p(np.maximum(misfit, 0) / tails)
-
-    def _draw_particles(self, log_units: Array, particles: int) -> None:
-        """From every combination of analogue, tilt, common shift and unit, at the arms' likeliest offsets."""
+    def _draw_particles(self, shifts: Indices, log_units: Array, particles: int) -> None:
+        """From every combination of common shift, roughness, analogue and unit, at the arms' likeliest offsets."""
         fit, evidence, count = self._fit, self.evidence, len(self._points)
-        values = self._analogue_values.copy()
-        for arm in np.flatnonzero(self._offsets):
-            own = self._points.arm == arm
-            values[own] = values[own].take(np.arange(len(SHIFTS)) + self._offsets[arm], axis=-1, mode="clip")
-        theirs = self._whiten @ values.reshape(count, math.prod(values.shape[1:]))
-        ours, inverse = self._whiten @ self._values, np.exp(-log_units)
-        misfit = (ours @ ours) * inverse**2 - 2 * (ours @ theirs)[:, None] * inverse
-        misfit += np.square(theirs).sum(0)[:, None]
-        logs = self._log_likelihood(misfit).reshape(*values.shape[1:], -1)
-        logs += _log_student((log_units - fit.log_unit) / fit.log_unit_spread) - max(count - 1, 0) * log_units
-        logs += _log_student(SHIFTS / evidence.centre_spread)[:, None]
-        # No analogue is right, so the best of them must not crowd out the rest: their mean is nearer than any.
-        peaks = logs.max((1, 2, 3), keepdims=True)
-        support = peaks + np.log(np.exp(logs - peaks).sum((1, 2, 3), keepdims=True))
-        logs += evidence.resemblance[:, None, None, None] - (1 - fit.tempering) * support
-        chosen = np.searchsorted(_weights(logs).cumsum(), (np.arange(particles) + 0.5) / particles)
-        self.analogues, self._tilt, self._common, unit = np.unravel_index(chosen, logs.shape)
-        self.units = np.exp(log_units[unit])
+        belief, inverse = evidence.belief, np.exp(-log_units)
+        own = np.clip(shifts[:, None] + self._offsets[self._points.arm], 0, len(SHIFTS) - 1)
+        surfaces = self._whiten @ self._surfaces[np.arange(count), own]  # shift, observation, surface
+        ours, theirs = self._whiten @ self._values, surfaces @ belief.centres.T
+        # Along these directions of the mix, the probes' evidence comes apart into independent pieces.
+        free = surfaces @ belief.root
+        strengths, directions = np.linalg.eigh(free.mT @ free)
+        pulls = (free @ directions).mT
+        our_pull, their_pull = pulls @ ours, pulls @ theirs
+        variances = np.square(ROUGHNESS)[:, None]
+        gains = 1 / (variances + strengths[:, None])  # shift, roughness, direction
+        our_square = ours @ ours - (gains * np.square(our_pull)[:, None]).sum(2, keepdims=True)
+        product = (ours @ theirs)[:, None] - (gains * our_pull[:, None]) @ their_pull
+        their_square = np.square(theirs).sum(1)[:, None] - gains @ np.square(their_pull)
+        misfit = (our_square[..., None] * inverse - 2 * product[..., None]) * inverse + their_square[
+            ..., None
+        ]
+
+        logs = np.log(gains * variances).sum(2) / 2 - max(count - 1, 0) * np.log(ROUGHNESS)
+        logs += _log_student(np.log(ROUGHNESS) / fit.roughness_spread)
+        placed = _log_student((SHIFTS[shifts, None] - belief.shifts) / evidence.centre_spread)
+        logs = (logs[..., None] + (placed + belief.log_weights)[:, None])[..., None]
+        logs = logs - misfit / (2 * variances[..., None]) - max(count - 1, 0) * log_units
+        logs += _log_student((log_units - belief.log_units[:, None]) / fit.log_unit_spread)
+        # In pairs that stray in opposite ways, so that chance does not move their mean.
+        chosen = _resampled(_weights(logs), particles // 2).repeat(2)
+        shift, rough, analogue, unit = np.unravel_index(chosen, logs.shape)
+        pull = our_pull[shift] * inverse[unit, None] - their_pull[shift, :, analogue]
+        strays = self._random.standard_normal((particles // 2, 1, pull.shape[1])) * [[1], [-1]]
+        strays = strays.reshape(pull.shape) * np.sqrt(gains[shift, rough] * variances[rough])
+        along = np.einsum("pij,pj->pi", directions[shift], gains[shift, rough] * pull + strays)
+        self._mixes = belief.centres[analogue] + along @ belief.root.T
+        self._common, self.units, self._roughness = shifts[shift], np.exp(log_units[unit]), ROUGHNESS[rough]
 
     def _draw_offsets(self) -> None:
         """Each arm's own shift in turn, given all else about each particle."""
         self._own = np.clip(self._common + self._offsets[:, None], 0, len(SHIFTS) - 1)  # arm, particle
         rows, particles = np.arange(len(self._points)), np.arange(len(self.units))
-        fitted = self._analogue_values[rows[:, None], self.analogues, self._tilt, self._own[self._points.arm]]
+        curves = self._mixes @ self._surfaces.mT  # observation, particle, shift
+        fitted = curves[rows[:, None], particles, self._own[self._points.arm]]
         self.residuals = self._values[:, None] / self.units - fitted  # observation, particle
         precision = self._whiten.T @ self._whiten
-        # Many particles share their analogue and tilt, and so their curves.
-        kinds, kind = np.unique(self.analogues * len(self._tilts) + self._tilt, return_inverse=True)
-        apart = np.arange(len(SHIFTS)) - self._common[:, None]
+        apart = abs(np.arange(len(SHIFTS)) - self._common[:, None])
         for at, arm in enumerate(self.evidence.arms):
-            spread = arm.rate_spread or self._fit.rate_spreads[LINES[arm.line]]
-            logs = _log_student(np.arange(len(SHIFTS)) * RATE_STEP / spread)[abs(apart)]  # particle, shift
+            spread = math.hypot(arm.rate_spread or 0, self._fit.rate_spreads.get(LINES[arm.line], 0))
+            if not spread:  # the mix says where its rates lie
+                continue
+            logs = _log_student(np.arange(len(SHIFTS)) * RATE_STEP / spread)[apart]  # particle, shift
             own = rows[(self._points.arm == at) & self._is_trained]
-            curves = self._analogue_values[own[:, None], *np.divmod(kinds, len(self._tilts))]
-            if len(own):
-                pull, within = precision @ self.residuals, precision[np.ix_(own, own)]
-                misfit = (pull * self.residuals).sum(0) + (
-                    fitted[own] * (2 * pull[own] + within @ fitted[own])
-                ).sum(0)
-                cross = np.matmul(
-                    (pull[own] + within @ fitted[own]).T[:, None], curves.transpose(1, 0, 2)[kind]
-                )
-                squares = (np.tensordot(within, curves, 1) * curves).sum(0)[kind]
-                logs += self._log_likelihood(misfit[:, None] - 2 * cross[:, 0] + squares)
+            moves = curves[own] - fitted[own, :, None]
+            pull = np.tensordot(precision[np.ix_(own, own)], moves, 1) / 2
+            logs += (moves * ((precision[own] @ self.residuals)[..., None] - pull)).sum(0) / np.square(
+                self._roughness[:, None]
+            )
             chances = self._random.permutation((particles + 0.5) / len(particles))
             self._own[at] = (_weights(logs, 1).cumsum(1) < chances[:, None]).sum(1)
-            self.residuals[own] -= curves[:, kind, self._own[at]] - fitted[own]
+            self.residuals[own] -= moves[:, particles, self._own[at]]
             self._offsets[at] = np.sort(self._own[at] - self._common)[len(particles) // 2]
 
     def shifts(self, arm: int) -> Array:
@@ -215,21 +223,13 @@ class Posterior:
         return np.quantile(self._shifts[self._own], [0.1, 0.9], axis=1).T
 
     @cached_property
-    def _roughness(self) -> Array:
-        """The size of each particle's residual: its unit, more where the probes were rougher than most."""
-        tails, count = self._fit.spread.tails, len(self._points)
-        misfit = np.square(self._whiten @ self.residuals).sum(0)
-        return self.units * np.sqrt((tails + misfit) / (tails + count - 2))
-
-    def unaided(self, points: Points) -> tuple[Sites, Array]:
-        """What each particle's analogue says, in its unit, before the residual corrects it."""
-        curves = self._curves(points)
-        theirs = curves.at(self.analogues, self._tilts[self._tilt], self._shifts[self._own[points.arm]])
-        trailing = self._trailing(points, theirs.mean(1) - curves.lowest(self.analogues))
-        return self._sites(points, trailing, np.ones(len(points))), theirs
+    def _residual_sizes(self) -> Array:
+        return self.units * self._roughness
 
     def predict(self, points: Points) -> Prediction:
-        sites, theirs = self.unaided(points)
+        theirs, lowest = self._curves(points).mixed(self._mixes, self._shifts[self._own[points.arm]])
+        progress = np.where(points.length < 0, self._mixes.mean(0) @ self.prior.untrained - lowest, np.inf)
+        sites = self._sites(points, self._trailing(points, theirs.mean(1) - lowest), progress)
         explained = covariance(self._fit.spread, sites, self.sites) @ self._whiten.T
         means = self.level + self.units * (theirs + explained @ (self._whiten @ self.residuals))
         return Prediction(means, sites, explained)
@@ -251,17 +251,11 @@ class Posterior:
 
     def covariance(self, one: Prediction, other: Prediction) -> Array:
         between = (one.means - one.mean[:, None]) @ (other.means - other.mean[:, None]).T / PARTICLES
-        return between + np.square(self._roughness).mean() * self._residual_covariance(one, other)
+        return between + np.square(self._residual_sizes).mean() * self._residual_covariance(one, other)
 
     def variance(self, some: Prediction) -> Array:
         residual = covariance(self._fit.spread, some.sites) - np.square(some.explained).sum(1)
-        return some.means.var(1) + np.square(self._roughness).mean() * residual
-
-    def own_variance(self, some: Prediction) -> Array:
-        """Of each point's difference from the better ones among them. The level that they share drops out."""
-        better = some.take(np.argsort(some.mean, kind="stable")[:8])
-        shared = self.covariance(some, better).mean(1)
-        return np.maximum(self.variance(some) - 2 * shared + self.covariance(better, better).mean(), 0)
+        return some.means.var(1) + np.square(self._residual_sizes).mean() * residual
 
     def draws(self, some: Prediction, repeats: int = 4) -> Array:
         """Joint draws: point, draw."""
@@ -269,4 +263,4 @@ class Posterior:
         root = (directions * np.sqrt(np.maximum(variances, 0))) @ directions.T
         half = np.random.default_rng(0).standard_normal((len(root), repeats * PARTICLES // 2))
         noise = root @ np.concatenate([half, -half], axis=1)
-        return np.tile(some.means, repeats) + np.tile(self._roughness, repeats) * noise
+        return np.tile(some.means, repeats) + np.tile(self._residual_sizes, repeats) * noise

@@ -23,6 +23,8 @@ def fresh_seeds(pairs: Confirmation, findings: Findings) -> str:
     if (ran := pairs.baseline_settings) and (own := findings.baseline.settings) and ran.lr != own.lr:
         theirs += f" (at lr {rate(ran.lr)}, to suit the shorter run)"
     where = "Verified at full length" if pairs.verified else f"Tried again for {pairs.steps:,} steps"
+    if pairs.verified and pairs.steps < findings.steps:
+        where = f"Verified at equal time ({pairs.steps:,} steps against {findings.steps:,})"
     if pairs.data_fraction < 1:
         where += f" with {percent(pairs.data_fraction)} of the data"
     count, (ours, other) = (

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, islice
 from random import Random
@@ -14,6 +14,7 @@ from optadvisor.forecast.costs import step_cost
 from optadvisor.forecast.forecaster import UNTRIED, Forecaster
 from optadvisor.forecast.lineup import line_up
 from optadvisor.forecast.points import Point, Points
+from optadvisor.forecast.prior import log_epochs
 from optadvisor.request import MOST_SEED, Request
 from optadvisor.search.journal import Round
 from optadvisor.search.prober import Purse
@@ -25,14 +26,10 @@ from optadvisor.trials.observation import Fidelity, Observation, Purpose
 from optadvisor.trials.values import Settings, Trial
 from optadvisor.verdict.choice import CHANCE_NEEDED, GAIN_NEEDED, Choice
 from optadvisor.verdict.decisions import Decisions
-from optadvisor.verdict.judgement import TELLING_EPOCHS, telling_share
 from optadvisor.verdict.standings import Standing, best_of, standings
 
 HOPELESS = 0.01  # a chance of being the best
-MAY_OVERFIT = 0.2  # a chance, under which scale models are not worth their noise
 LOST = 0.8  # the spread of the log of the leader's good rates, past which short probes must find them first
-SHORTEST_SCALE_MODEL = 0.1  # of the run. Shorter ones show overfitting, but have too little data to rank on
-SMALL_BUDGET = 0.5  # real runs. It affords no scale model that long, so it makes do with shorter ones
 LARGEST_SCALE_MODEL = 0.5  # a larger one would only repeat the probe on all the data
 
 
@@ -73,10 +70,17 @@ class Search:
         for at in self._arms:
             name = forecaster.space.arms[at].id
             steps = [seen.trial.steps for seen in forecaster.probes if seen.optimizer == name]
-            if at and steps and at not in self._unbracketed and self.field.arm_chances[at] < HOPELESS:
+            if (
+                at
+                and steps
+                and at not in (*self._unbracketed, *self._last_winner)
+                and self.field.arm_chances[at] < HOPELESS
+            ):
                 dropped[name] = max(steps)
         is_clear = max(self._chance, 1 - self._chance) >= CHANCE_NEEDED
-        settled = is_clear and self.field.regret < GAIN_NEEDED / 2 and not self._unprobed
+        settled = (
+            is_clear and (self.earlier.settled or self.field.regret < GAIN_NEEDED) and not self._unprobed
+        )
         return Decisions(overfits=self._overfits, dropped=dropped, settled=settled)
 
     @cached_property
@@ -84,10 +88,13 @@ class Search:
         """That the leader gains enough for a switch."""
         return self.forecaster.contests([self.field.points[self.field.leader]])[0].chance(GAIN_NEEDED)
 
+    @cached_property
+    def _challenger(self) -> Point | None:
+        return Choice(self.forecaster, self.request).challenger
+
     @property
     def _is_contested(self) -> bool:
-        needs_long_pairs = telling_share(self.profile) > TELLING_EPOCHS or not self.forecaster.probes
-        return bool(self.profile.current) and (needs_long_pairs or self._chance < 1 - HOPELESS)
+        return bool(self.profile.current) and (not self.forecaster.probes or self._chance < 1 - HOPELESS)
 
     @property
     def _overfits(self) -> bool | None:
@@ -128,6 +135,7 @@ class Search:
         is_new = self.forecaster.space.baseline.optimizer not in self._probed
         owed = [0, 0] * (is_new and 0 in self._arms) + [at for at in self._unprobed if at]
         owed += self._unbracketed * (not done or done[-1].stage == 0)
+        owed += [at for at in self._last_winner if at not in owed]
         if done and done[-1].stage == 0 and len(done) <= len(STAGES) and self._is_lost:
             again = Allowance(0, len(done[0].trials) // 2, max(trial.steps for trial in done[0].trials), 0.25)
             if widening := self._searching(again, purse, owed):
@@ -139,31 +147,29 @@ class Search:
         if allowed is None:
             return None
         if allowed.confirms and self.forecaster.probes:
-            if not self.profile.current and self._chance < 1 - HOPELESS:
-                # The doubt is where the default would end, which one long pair tells better than many short.
-                pairs = max(1, allowed.probes * allowed.steps // (2 * self.forecaster.space.steps))
-                if longer := fitted(purse, allowed.stage, 2 * pairs, allowed.share):
-                    allowed = replace(longer, runs=allowed.runs)
             return self.confirming(allowed, purse)
         return self._searching(allowed, purse, owed)
+
+    @property
+    def _last_winner(self) -> list[int]:
+        """The optimizer of the best probe so far. It goes on whatever the forecast says, which may be wrong."""
+        ended = [seen for seen in self.forecaster.probes if seen.score < math.inf]
+        return [self.forecaster.space.index[best_of(ended).optimizer]] if ended else []
 
     @property
     def _is_lost(self) -> bool:
         return bool(self.forecaster.posterior.shifts(self.field.points[self.field.leader].arm).std() > LOST)
 
-    def _scale_model(self, steps: int, runs: float) -> Fidelity | None:
+    def _scale_model(self, steps: int) -> Fidelity | None:
         """As many epochs as the real run, as far as the data can be cut."""
         fraction = max(steps / self.forecaster.space.steps, self.profile.smallest_fraction)
-        is_long = steps >= SHORTEST_SCALE_MODEL * self.forecaster.space.steps or runs < SMALL_BUDGET
-        is_useful = is_long and fraction <= LARGEST_SCALE_MODEL and self.forecaster.overfitting > MAY_OVERFIT
+        is_useful = fraction <= LARGEST_SCALE_MODEL and log_epochs(self.profile) != 0
         return Fidelity(steps, round(fraction, 4)) if is_useful else None
 
     def _searching(self, allowed: Allowance, purse: Purse, owed: Sequence[int]) -> Round | None:
         forecaster, space, seed = self.forecaster, self.forecaster.space, self.request.seed
         arms = [at for at in self._arms if space.arms[at].id not in self.decisions.dropped]
-        fidelities = [
-            at for at in (Fidelity(allowed.steps), self._scale_model(allowed.steps, allowed.runs)) if at
-        ]
+        fidelities = [at for at in (Fidelity(allowed.steps), self._scale_model(allowed.steps)) if at]
         grids = (self._widening(forecaster.grid(arm, at, 2, seed)) for arm in arms for at in fidelities)
         probes = sum(grids, Points([]))
         is_timed = purse.steps == math.inf
@@ -202,7 +208,7 @@ class Search:
         space = self.forecaster.space
         if allowed.steps < space.steps or not self.forecaster.probes:
             return []
-        leader = space.settings(self.field.points[self.field.leader])
+        leader = space.settings(self._challenger or self.forecaster.baseline)
         random, known = Random(len(self.observations)), self.profile.candidate(leader.optimizer)
         drawn = (variant_of(leader, known, random) for _ in range(allowed.probes // 2))
         return list({some.model_dump_json(): some for some in drawn if some != leader}.values())
@@ -210,15 +216,13 @@ class Search:
     def confirming(self, allowed: Allowance, purse: Purse) -> Round | None:
         """The leader and the baseline, in pairs on seeds that had no part in choosing it."""
         forecaster = self.forecaster
-        leader = Choice(forecaster, self.request).challenger
+        leader = self._challenger
         if leader is None:
             return None
         seeds = fresh_seeds(self.observations, self.request, allowed.probes // 2)
         steps = allowed.steps
         while steps:
-            fidelity = (forecaster.overfitting > 0.5 and self._scale_model(steps, allowed.runs)) or Fidelity(
-                steps
-            )
+            fidelity = (forecaster.overfitting > 0.5 and self._scale_model(steps)) or Fidelity(steps)
             sides = [self._carried(point, fidelity) for point in (leader, forecaster.baseline)]
             trials = [
                 Trial(settings=settings, steps=steps, data_fraction=fidelity.data_fraction, seed=seed)

@@ -18,6 +18,7 @@ class Round(Record):
     purposes: tuple[Purpose, ...]
     number: int = 0  # as its cohorts' records have it
     dropped: dict[str, int] = {}  # the optimizers that had left the race by then
+    settled: bool = False  # more searching would have changed nothing
 
 
 class Lap(Record):
@@ -29,6 +30,7 @@ class Lap(Record):
     clock: tuple[float, ...] = ()  # seconds used before the first round, and after each
     finished: bool = False
     verify: Settings | None = None  # a lap with no budget that trains these and the baseline at full length
+    verify_steps: int | None = None  # but these for fewer steps, as many as fit in the baseline's time
     seeds: int = 2  # for `verify`
     rounds: tuple[Round, ...] = ()
     decisions: Decisions | None = None  # as they stood after the last round

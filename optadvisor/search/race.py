@@ -32,13 +32,14 @@ def run_lap(prober: Prober, request: Request, profile: Profile, only_confirm: bo
         _refuse_if_all_failed(prober.observations)
         refuse_meaningless(prober.observations, profile)
         # A larger budget gives those that were dropped another chance.
-        earlier = Decisions(dropped=prober.lap.rounds[-1].dropped) if prober.lap.rounds else Decisions()
+        last = prober.lap.rounds[-1] if prober.lap.rounds else None
+        earlier = Decisions(dropped=last.dropped, settled=last.settled) if last else Decisions()
         search = Search(prober.observations, request, profile, earlier)
         planned = search.next_round(prober.purse, prober.lap.rounds)
         prober.decide(search.decisions)
         if planned is None:
             return
-        prober.run(planned.model_copy(update={"dropped": search.decisions.dropped}))
+        prober.run(planned.model_copy(update=search.decisions.model_dump(include={"dropped", "settled"})))
 
 
 def _refuse_if_all_failed(observations: Sequence[Observation]) -> None:
@@ -54,17 +55,17 @@ def _pairs(prober: Prober, request: Request, profile: Profile) -> Round | None:
     if seeds <= 0:
         return None
     if lap.verify:
-        return _verifying(lap.verify, fresh_seeds(seen, request, seeds), profile)
+        return _verifying(lap.verify, lap.verify_steps, fresh_seeds(seen, request, seeds), profile)
     longest = max((run.trial.steps for run in seen), default=0)
     search = Search(seen, request, profile, decisions_of(prober.laps))
     return search.confirming(Allowance(len(STAGES) - 1, 2 * seeds, longest, 1), prober.purse)
 
 
-def _verifying(settings: Settings, seeds: Sequence[int], profile: Profile) -> Round:
+def _verifying(settings: Settings, steps: int | None, seeds: Sequence[int], profile: Profile) -> Round:
     assert profile.steps
     baseline = baseline_settings(profile)
-    sides = [baseline] if settings == baseline else [settings, baseline]
-    trials = [Trial(settings=side, steps=profile.steps, seed=seed) for seed in seeds for side in sides]
+    sides = [(settings, steps or profile.steps)] * (settings != baseline) + [(baseline, profile.steps)]
+    trials = [Trial(settings=side, steps=length, seed=seed) for seed in seeds for side, length in sides]
     return Round(
         title="Training at full length", stage=len(STAGES), trials=trials, purposes=["verify"] * len(trials)
     )

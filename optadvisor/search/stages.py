@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from optadvisor.forecast.lineup import DEFAULT_BASELINE
 from optadvisor.search.prober import TIME_MARGIN, Purse
@@ -23,8 +23,8 @@ class Stage:
 
 # Of the tables that were replayed, more and shorter probes did worse, and so did larger shares for the pairs.
 STAGES = (
-    Stage("Finding each optimizer's rate", 0.12, 6),
-    Stage("Comparing the optimizers", 0.24, 4),
+    Stage("Finding each optimizer's rate", 0.12, 5),
+    Stage("Comparing the optimizers", 0.24, 3),
     Stage("Racing the best for longer", 0.48, 2),
     Stage("Confirming the leader on fresh seeds", 0.16, 2),
 )
@@ -38,7 +38,6 @@ class Allowance:
     probes: int
     steps: int  # of each
     share: float  # of what is left
-    runs: float = 1  # the whole budget
 
     @property
     def confirms(self) -> bool:
@@ -109,7 +108,7 @@ def allowance(
         if runs >= EVEN_ROUND and not (is_last and is_contested):
             count = EVEN_ROUND * max(1, round(count / EVEN_ROUND))
         if found := fitted(purse, at, count if is_last else max(count, least_probes), share):
-            return replace(found, runs=runs)
+            return found
     return None
 
 

@@ -10,9 +10,9 @@ from optadvisor.forecast.points import Point, Points
 from optadvisor.forecast.scale import Array
 
 MOST_CONTENDERS = 48  # more take longer, and change no choice
-# A probe needs this chance of ending within this many units of its optimizer's best. Further off, a score says
-# less than any smooth model thinks.
-PLAUSIBLE, NEAR = 0.15, 0.3
+# A probe needs this share of the likeliest one's chance of ending within this many units of its optimizer's best.
+# Further off, a score says less than any smooth model thinks.
+PLAUSIBLE, NEAR = 0.5, 0.15
 OWN_WEIGHT = 0.3  # of finding the best settings for the user's own optimizer, beside finding the best of all
 
 
@@ -82,7 +82,8 @@ class Field:
         for arm, data in set(zip(probes.arm, probes.data, strict=True)):
             alike = (probes.arm == arm) & (probes.data == data)
             behind = predicted.means[alike] - predicted.means[alike].min(0)
-            is_open[alike] = (behind <= NEAR * posterior.units).mean(1) >= PLAUSIBLE
+            chances = (behind <= NEAR * posterior.units).mean(1)
+            is_open[alike] = chances >= PLAUSIBLE * chances.max()
         chosen: list[Point] = []
         known: list[Array] = []
         for turn in range(count):

@@ -20,17 +20,19 @@ class Verifying(Event):
 
     settings: Recommendation
     seeds: int
-    steps: int  # of each run
+    steps: int  # of each run with these settings
+    baseline_steps: int
     runs: int  # at full length, that are still to do
     runs_done: int  # before an interruption
     seconds: float  # for those still to do, one after another
 
     def __str__(self) -> str:
         done = f" {self.runs_done} more had ended before the interruption." if self.runs_done else ""
+        theirs = f" or the baseline's {self.baseline_steps:,}" * (self.baseline_steps != self.steps)
         return (
             f"Verifying {self.settings.name} at lr {rate(self.settings.lr)} against the baseline, on "
             f"{self.seeds} fresh seed{'s' * (self.seeds != 1)}: {self.runs} run{'s' * (self.runs != 1)} of "
-            f"{self.steps:,} steps, about {duration(self.seconds)} of training.{done}"
+            f"{self.steps:,} steps{theirs}, about {duration(self.seconds)} of training.{done}"
         )
 
 

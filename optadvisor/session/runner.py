@@ -84,9 +84,12 @@ class Session:
             self._check_reachable(run)
             self.listener(plan)
             with self._working_on(run) as executor:
-                if not is_under_way(run, plan.settings, plan.seeds):
+                if not is_under_way(run, plan.settings, plan.steps, plan.seeds):
                     lap = Lap(
-                        budget=None, priority=run.file.request.priority, verify=settings_of(plan.settings)
+                        budget=None,
+                        priority=run.file.request.priority,
+                        verify=settings_of(plan.settings),
+                        verify_steps=plan.steps,
                     )
                     run.update(laps=(*run.laps, lap))
                 run.update_lap(seeds=plan.seeds, slots=executor.slots)

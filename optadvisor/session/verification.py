@@ -4,6 +4,7 @@ from optadvisor.errors import InputError
 from optadvisor.forecast.lineup import baseline_settings
 from optadvisor.report.advice import Advice
 from optadvisor.report.commands import VERIFYING_SEEDS
+from optadvisor.report.options import offer_of
 from optadvisor.session.events import Verifying
 from optadvisor.store.run import StoredRun
 from optadvisor.trials.values import Settings
@@ -19,8 +20,8 @@ def plan_verification(run: StoredRun, option: str = "best", seeds: int | None = 
         raise InputError(f"The number of seeds must be a whole number from 1 to {MOST_SEEDS}, not {seeds!r}.")
     advice = run.finished_advice()
     tried = _to_try(advice, option)
-    done = []
-    if is_under_way(run, tried.recommendation, seeds):
+    steps, done = offer_of(tried, advice).steps, []
+    if is_under_way(run, tried.recommendation, steps, seeds):
         seeds = seeds or run.laps[-1].seeds
         done = [
             seen for record in run.records() if record.lap == len(run.laps) - 1 for seen in record.outcomes
@@ -29,13 +30,14 @@ def plan_verification(run: StoredRun, option: str = "best", seeds: int | None = 
     runs = max(2 * seeds - len(done), 0)
     baseline = advice.baseline_seconds or advice.steps * advice.profile.timing.step_seconds
     each = ((tried.seconds or baseline) + baseline) / 2
-    return Verifying(tried.recommendation, seeds, advice.steps, runs, len(done), runs * each)
+    return Verifying(tried.recommendation, seeds, steps, advice.steps, runs, len(done), runs * each)
 
 
-def is_under_way(run: StoredRun, settings: Settings, seeds: int | None) -> bool:
+def is_under_way(run: StoredRun, settings: Settings, steps: int, seeds: int | None) -> bool:
     """Asking for fewer seeds gives up the pairs that were planned, and so begins anew."""
     lap = run.laps[-1]
-    return lap.verify == settings_of(settings) and not lap.finished and (seeds or lap.seeds) >= lap.seeds
+    is_same = (lap.verify, lap.verify_steps or steps) == (settings_of(settings), steps)
+    return is_same and not lap.finished and (seeds or lap.seeds) >= lap.seeds
 
 
 def settings_of(recommendation: Settings) -> Settings:

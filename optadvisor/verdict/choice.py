@@ -18,7 +18,9 @@ from optadvisor.verdict.result import Tie
 from optadvisor.verdict.standings import Standing, best_of, standings
 
 GAIN_NEEDED = 0.005  # a share of the score. Less is not worth a change
-CHANCE_NEEDED = 0.9  # of that gain, for a switch. In the replay it keeps harmful switches under one in twenty
+# Of that gain, for a switch; and to unseat a set-up of the user's own that no probe ran at full length.
+# In the replay they keep harmful switches under one in twenty.
+CHANCE_NEEDED, CHANCE_TO_UNSEAT = 0.9, 0.95
 
 
 @dataclass(frozen=True)

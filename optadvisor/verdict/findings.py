@@ -10,7 +10,7 @@ from optadvisor.request import Request
 from optadvisor.targets.profile import Profile
 from optadvisor.trials.observation import CohortRecord, Observation
 from optadvisor.verdict.candidates import Entries, shown_score
-from optadvisor.verdict.choice import CHANCE_NEEDED, GAIN_NEEDED
+from optadvisor.verdict.choice import GAIN_NEEDED
 from optadvisor.verdict.clock import Clock
 from optadvisor.verdict.decisions import Decisions
 from optadvisor.verdict.judgement import Judgement
@@ -64,7 +64,7 @@ def findings_of(
         options=options.offered,
         challenger=challenger,
         tie=tie if tie and judged.has_forecast and tie.among[0] == leader else None,
-        chance_needed=CHANCE_NEEDED,
+        chance_needed=judged.chance_needed,
         gain_needed=GAIN_NEEDED,
         merit=judged.merit,
         overfits=decisions.overfits,
@@ -79,14 +79,14 @@ def findings_of(
 
 def _confirmation(judged: Judgement) -> Confirmation | None:
     """Of the settings that were verified last, or else the leader's."""
-    space = judged.forecaster.space
-    verified = [
-        s.settings for s in judged.observations if s.purpose == "verify" and s.settings != space.baseline
-    ]
-    pairs = judged.pairs_of(verified[-1]) if verified else judged.leader and judged.pairs(judged.leader)
+    last = judged.verified[-1].trial if judged.verified else None
+    pairs = (
+        judged.pairs_of(last.settings, last.steps) if last else judged.leader and judged.pairs(judged.leader)
+    )
     if not pairs:
         return None
     first, is_finite = pairs.ours[0], math.isfinite(pairs.gain.mean)
+    is_timed = first.trial.steps != pairs.theirs[0].trial.steps
     return Confirmation(
         optimizer=first.optimizer,
         steps=first.trial.steps,
@@ -96,7 +96,7 @@ def _confirmation(judged: Judgement) -> Confirmation | None:
         wins=pairs.gain.wins,
         gain=pairs.gain.mean if is_finite else None,
         noise=pairs.gain.noise if is_finite else None,
-        passed=judged.is_proven(first.optimizer) or judged.merit is not None,
+        passed=pairs.is_ahead if is_timed else judged.is_proven(first.optimizer) or judged.merit is not None,
         verified=first.purpose == "verify",
         settings=first.settings,
         baseline_settings=pairs.theirs[0].settings,

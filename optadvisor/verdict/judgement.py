@@ -7,31 +7,19 @@ from functools import cached_property
 
 from optadvisor.forecast.forecaster import Contest, Forecaster
 from optadvisor.forecast.points import Point
-from optadvisor.forecast.prior import log_epochs
 from optadvisor.guide.content import Criterion
 from optadvisor.request import Request
 from optadvisor.targets.profile import Profile
 from optadvisor.trials.observation import Observation
 from optadvisor.trials.values import Settings
 from optadvisor.verdict import validity
-from optadvisor.verdict.choice import CHANCE_NEEDED, GAIN_NEEDED, Choice
+from optadvisor.verdict.choice import CHANCE_NEEDED, CHANCE_TO_UNSEAT, GAIN_NEEDED, Choice
 from optadvisor.verdict.pairs import Pairs, latest_pairs
 from optadvisor.verdict.ranking import CARES_FOR, EMPHASIS, penalties, side_by_side
 from optadvisor.verdict.result import Unmeasured, Verdict
 from optadvisor.verdict.standings import untrained_score
 
 REAL_GAIN = 0.03  # a share of the score. A baseline has not stood while a gain like this is likely
-MANY_EPOCHS = 8  # enough for a run to learn its examples by heart
-TELLING_LENGTH, TELLING_EPOCHS = 0.1, 0.2  # shares of the run's. Less shows nothing of its last epochs
-
-
-def telling_share(profile: Profile) -> float:
-    """Of the run's epochs, how many a probe must have to show whether it overfits; 0 where none need."""
-    epochs = math.exp(log_epochs(profile) or 0)
-    if epochs >= MANY_EPOCHS:
-        return TELLING_EPOCHS
-    # The user's own set-up may have been tuned for the second pass, which a shorter probe never makes.
-    return 2 / epochs if profile.current and round(epochs, 2) > 2 else 0
 
 
 @dataclass(frozen=True)
@@ -62,12 +50,18 @@ class Judgement:
         return Forecaster(self.observations, self.request, self.profile)
 
     @cached_property
+    def verified(self) -> list[Observation]:
+        """The runs of `verify` that were not the baseline's."""
+        baseline = self.forecaster.space.baseline
+        return [seen for seen in self.observations if seen.purpose == "verify" and seen.settings != baseline]
+
+    @cached_property
     def points(self) -> dict[str, Point]:
         """At exactly the settings that would be recommended. Those that were verified stay as they were."""
         space = self.choice.forecaster.space
         chosen = {name: space.settings(point) for name, point in self.choice.points.items()}
-        for seen in self.observations:
-            if seen.purpose == "verify" and seen.optimizer in chosen and seen.settings != space.baseline:
+        for seen in self.verified:
+            if seen.optimizer in chosen and seen.trial.steps == space.steps:
                 chosen[seen.optimizer] = seen.settings
         return {name: self.forecaster.space.point(settings) for name, settings in chosen.items()}
 
@@ -82,9 +76,9 @@ class Judgement:
     def pairs(self, name: str) -> Pairs | None:
         return self.pairs_of(self.forecaster.space.settings(self.points[name]))
 
-    def pairs_of(self, settings: Settings) -> Pairs | None:
+    def pairs_of(self, settings: Settings, steps: int | None = None) -> Pairs | None:
         space = self.forecaster.space
-        return latest_pairs(self.observations, settings, space.baseline, space.steps)
+        return latest_pairs(self.observations, settings, space.baseline, steps or space.steps)
 
     @cached_property
     def _has_met_baseline(self) -> bool:
@@ -102,24 +96,20 @@ class Judgement:
             if (pairs := self.pairs(name)) and pairs.is_whole and not pairs.is_ahead
         ]
 
-    def _could_show_overfitting(self, name: str) -> bool:
-        """The forecast can be sure that a run will not overfit, from probes that never could."""
-        share, steps = telling_share(self.profile), self.forecaster.space.steps
-        own = (seen.trial for seen in self.forecaster.probes if seen.optimizer == name)
-        return not share or any(
-            trial.steps >= steps * max(TELLING_LENGTH, share * trial.data_fraction) for trial in own
-        )
-
     def is_proven(self, name: str) -> bool:
         if self._cause or not self._has_met_baseline or name not in self.rivals:
             return False
         pairs = self.pairs(name)
-        if (pairs and not pairs.is_ahead) or not self._could_show_overfitting(name):
+        if pairs and not pairs.is_ahead:
             return False
         # Once one forecast has failed at full length, only a full-length win will do.
         if self._refuted and not (pairs and pairs.is_whole):
             return False
-        return self.contests[name].chance(GAIN_NEEDED) >= CHANCE_NEEDED
+        return self.contests[name].chance(GAIN_NEEDED) >= self.chance_needed
+
+    @property
+    def chance_needed(self) -> float:
+        return CHANCE_TO_UNSEAT if self.forecaster.unseen_tuning else CHANCE_NEEDED
 
     @cached_property
     def merit(self) -> Criterion | None:

@@ -14,7 +14,7 @@ from optadvisor.forecast.prior import HALVINGS
 from optadvisor.forecast.scale import Array
 from optadvisor.targets.profile import Profile
 from optadvisor.trials.observation import Fidelity, Observation
-from optadvisor.verdict.choice import CHANCE_NEEDED, GAIN_NEEDED
+from optadvisor.verdict.choice import GAIN_NEEDED
 from optadvisor.verdict.clock import Clock
 from optadvisor.verdict.judgement import Judgement
 from optadvisor.verdict.recommendation import probed, recommendation_of
@@ -86,8 +86,16 @@ class Options:
         judged, forecaster = self.judged, self.judged.forecaster
         if not judged.has_forecast:
             return judged.recommended
-        points = [self._at_equal_time(judged.points[name]) for name in judged.rivals]
-        bar = CHANCE_NEEDED if judged.profile.current or judged.verdict == "keep" else 0.5
+        timed = {name: self._at_equal_time(judged.points[name]) for name in judged.rivals}
+        for trial in (seen.trial for seen in judged.verified if seen.trial.steps < forecaster.space.steps):
+            # Those that were verified stay as they were, or go.
+            timed.pop(trial.settings.optimizer, None)
+            if (pairs := judged.pairs_of(trial.settings, trial.steps)) and pairs.is_ahead:
+                timed[trial.settings.optimizer] = forecaster.space.point(
+                    trial.settings, Fidelity(trial.steps)
+                )
+        points = list(timed.values())
+        bar = judged.chance_needed if judged.profile.current or judged.verdict == "keep" else 0.5
         contests = forecaster.contests(points)
         points = [point for point, contest in zip(points, contests, strict=True) if contest.chance() >= bar]
         if not points:
@@ -119,7 +127,7 @@ class Options:
         )
         forecast, measured = self._forecast(point), self.clock.measured_cost(optimizer)
         seconds = self.clock.run_seconds(optimizer)
-        is_sure = forecast is not None and forecast.chance_better >= CHANCE_NEEDED
+        is_sure = forecast is not None and forecast.chance_better >= judged.chance_needed
         return Option(
             id=name,
             recommendation=recommendation_of(settings, evidence, profile),

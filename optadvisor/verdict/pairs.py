@@ -15,7 +15,7 @@ class Pairs:
 
     ours: tuple[Observation, ...]
     theirs: tuple[Observation, ...]
-    is_whole: bool  # the very settings that would be recommended, at full length
+    is_whole: bool  # the very settings that would be recommended, for all their steps
 
     @cached_property
     def gain(self) -> Gain:
@@ -31,9 +31,10 @@ class Pairs:
 def latest_pairs(
     observations: Sequence[Observation], settings: Settings, baseline: Settings, steps: int
 ) -> Pairs | None:
-    """All that verified these settings, or else their optimizer's last confirmation."""
+    """All that verified these settings at this length, or else their optimizer's last confirmation."""
     ran = [seen for seen in observations if seen.outcome.status != "failed"]
     ours = [seen for seen in ran if seen.purpose == "verify" and seen.settings == settings]
+    ours = [seen for seen in ours if seen.trial.steps == steps]
     theirs = [seen for seen in ran if seen.purpose == "verify" and seen.settings == baseline]
     if not ours:
         ours = [seen for seen in ran if seen.purpose == "confirm" and seen.optimizer == settings.optimizer]

@@ -6,10 +6,13 @@ from benchmarks.yardstick.replay import MemoryJournal, replay
 from benchmarks.yardstick.replay import race as journal_of
 from optadvisor.catalog.cards import card
 from optadvisor.errors import Stopped
+from optadvisor.report.advice import advise
 from optadvisor.request import Budget
 from optadvisor.search.conclusion import conclude
 from optadvisor.search.journal import Lap
 from optadvisor.search.outlook import outlook
+from optadvisor.session.verification import settings_of
+from optadvisor.targets.profile import Work
 from optadvisor.trials.values import Outcome
 from tests.search.simulated import (
     PROFILE,
@@ -148,7 +151,7 @@ def test_probes_too_short_to_learn_in_do_not_drive_the_rate_to_zero():
     assert 3e-3 < replay(slow_starter, PROFILE, request_for(3))[0].recommendation.lr < 0.1
 
 
-@pytest.mark.parametrize("stop_at", [1, 12, 25])
+@pytest.mark.parametrize("stop_at", [1, 9, 16])
 def test_a_race_stopped_anywhere_resumes_to_the_same_probes(stop_at):
     request, natures, count = request_for(3), world({"muon": Nature()}), iter(range(10**6))
     profile, journal = changed(lanes=0), MemoryJournal(request.budget)
@@ -187,7 +190,7 @@ def verified(natures, profile, runs):
 
 
 def test_verifying_proves_a_small_lead_with_the_very_same_settings():
-    before, tried, after = verified(world({"current": Nature(score=1.03)}, Nature()), with_current(0.02), 0.3)
+    before, tried, after = verified(world({"current": Nature(score=1.03)}, Nature()), with_current(0.02), 1)
     assert (before.verdict != "switch", after.verdict) == (True, "switch")
     assert after.recommendation.hyperparameters == tried.hyperparameters and after.confirmation.verified
     assert after.forecast.low <= Nature().expected(tried) <= after.forecast.high
@@ -198,7 +201,7 @@ def test_verifying_overturns_a_lead_that_the_full_run_loses():
         fails = trial.steps == PROFILE.steps and not trial.settings.is_baseline
         return outcome(Nature(score=2 if fails else 1.5 if trial.settings.is_baseline else 1), trial)
 
-    before, _, after = verified(late_failure, with_current(0.02), 1)
+    before, _, after = verified(late_failure, with_current(0.02), 2)
     assert (before.verdict, after.verdict) == ("switch", "keep")
 
 
@@ -218,3 +221,24 @@ def test_a_baseline_that_only_fails_is_not_beaten():
 
     advice, _ = replay(outcome_of, with_current(0.02), request_for(1))
     assert (advice.verdict, advice.recommendation.optimizer) == ("unmeasured", "current")
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_the_fastest_option_is_verified_at_its_own_length_and_best_is_left_alone(fails):
+    request, profile = (
+        request_for(3, optimizers=("muon",)),
+        with_current(0.02, work=Work(model=1e8, matrices=1e7)),
+    )
+    natures = world({"muon": Nature()})
+    before, journal = replay(natures, profile, request)
+    fastest = before.options[2]
+    steps, settings = fastest.forecast.equal_time_steps, settings_of(fastest.recommendation)
+    assert steps < PROFILE.steps
+    journal.laps += (Lap(budget=None, priority="balanced", verify=settings, verify_steps=steps),)
+    journal_of(world({"muon": Nature(score=2 if fails else 1)}), profile, request, journal)
+    ran = journal.laps[-1].rounds[0].trials
+    assert [trial.steps for trial in ran] == [steps, PROFILE.steps] * 2
+    after = advise("run", request, profile, journal.records(), journal.laps)
+    assert f"Verified at equal time ({steps:,} steps against 3,200)" in str(after).replace("\n", " ")
+    assert after.confirmation.passed != fails
+    assert (settings_of(after.options[2].recommendation) == settings) != fails

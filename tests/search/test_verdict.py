@@ -175,15 +175,15 @@ def test_a_default_that_hardly_moves_is_beaten_by_a_loss_that_falls_by_decades()
     assert 1 < advice.forecast.baseline.low < 1e5 * 10**-0.4 < advice.forecast.baseline.high <= 1e6
 
 
-@pytest.mark.parametrize(("steps_per_epoch", "verdict"), [(1600, "switch"), (80, "unmeasured")])
-def test_probes_too_short_to_overfit_prove_nothing_of_a_run_of_many_epochs(steps_per_epoch, verdict):
-    profile = changed(steps_per_epoch=steps_per_epoch)
-    advice = replay(lambda trial: outcome(Nature(sharpness=0.1), trial), profile, request_for(0.3))[0]
-    assert advice.verdict == verdict and advice.recommendation.lr > 1e-3
+@pytest.mark.parametrize("runs", [0.3, 1, 3])
+@pytest.mark.parametrize("own_rate", [None, 0.002])
+def test_a_run_that_overfits_late_gets_no_harmful_switch(runs, own_rate):
+    nature, facts = Nature(overfits=1.0), {"steps_per_epoch": 80}
+    advice = race({}, runs, with_current(own_rate, **facts) if own_rate else changed(**facts), others=nature)
+    ours, theirs = nature.expected(advice.recommendation), nature.expected(advice.baseline.settings)
+    assert advice.verdict != "switch" or ours < 1.01 * theirs
 
 
-@pytest.mark.parametrize(("runs", "verdict"), [(1, "unmeasured"), (3, "switch")])
-def test_the_users_set_up_is_unseated_only_by_a_probe_that_comes_round_to_the_data_again(runs, verdict):
-    profile = with_current(0.0005).model_copy(update={"steps_per_epoch": 1200})
-    advice = replay(lambda trial: outcome(Nature(sharpness=0.1), trial), profile, request_for(runs))[0]
-    assert advice.verdict == verdict
+def test_the_users_set_up_is_unseated_less_readily_until_it_has_run_at_full_length():
+    needed = [race({"muon": Nature()}, runs, with_current(0.02)).chance_needed for runs in (1, 3)]
+    assert needed == [0.95, 0.9]

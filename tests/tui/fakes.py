@@ -136,7 +136,9 @@ class FakeCore:
         return self._race("confirm", run, priority)
 
     def verification(self, run, option):
-        return Verifying(option_of(self.advice, option).recommendation, 2, self.advice.steps, 4, 0, 1500)
+        return Verifying(
+            option_of(self.advice, option).recommendation, 2, *[self.advice.steps] * 2, 4, 0, 1500
+        )
 
     def verify(self, run, option):
         return self._race("verify", run, option)
