@@ -96,6 +96,8 @@ class Posterior:
         self._surfaces[~self._is_trained] = prior.untrained
 
         finite = evidence.values[np.isfinite(evidence.values)]
+        if evidence.untrained is not None:  # how far a probe blew up says nothing of the unit
+            finite = np.minimum(finite, evidence.untrained + OTHER_SEED)
         self._least_unit = unit_of(finite) if len(finite) > 2 else 0
         unit = max(
             self._least_unit, math.exp(np.exp(evidence.belief.log_weights) @ evidence.belief.log_units)
@@ -131,7 +133,8 @@ class Posterior:
             points.data[None] <= points.data[:, None]
         )
         is_peer &= (points.data[None] < 0) == (points.data[:, None] < 0)
-        is_peer[~self._is_trained] = True
+        # However badly all its peers ended, a probe is measured against the untrained model too.
+        is_peer[~self._is_trained] = is_peer[:, ~self._is_trained] = True
         best = np.where(is_peer, raw, np.inf).min(1, initial=np.inf)
         best = np.where(np.isfinite(best), best, min(raw[np.isfinite(raw)], default=0))
         # The user is told what their own set-up would score, however bad that is.

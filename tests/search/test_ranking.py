@@ -1,5 +1,6 @@
 """Among near-equals, each kind of evidence can change the winner, and the result says when it did."""
 
+import numpy as np
 import pytest
 
 from optadvisor.forecast.lineup import usual_settings
@@ -60,7 +61,7 @@ def winner(findings):
 )
 def test_evidence_overturns_a_near_tie(ahead, criterion):
     # The forecast smooths by some tenths of a per cent, so take the least lead that it sees.
-    scores = (lead + ahead.best() - Nature().best() for lead in (1.0035, 1.006, 1.0085))
+    scores = (lead + ahead.best() - Nature().best() for lead in np.arange(1.002, 1.01, 0.001))
     races = (judged({"nadam": ahead, "adam": Nature(score=score)}) for score in scores)
     findings = next(found for found in races if found.tie.best_forecast == "nadam")
     assert (winner(findings), findings.tie.best_forecast, findings.tie.decided_by) == (

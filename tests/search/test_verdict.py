@@ -187,3 +187,17 @@ def test_a_run_that_overfits_late_gets_no_harmful_switch(runs, own_rate):
 def test_the_users_set_up_is_unseated_less_readily_until_it_has_run_at_full_length():
     needed = [race({"muon": Nature()}, runs, with_current(0.02)).chance_needed for runs in (1, 3)]
     assert needed == [0.95, 0.9]
+
+
+@pytest.mark.parametrize("steps_per_epoch", [1600, 100])
+def test_probes_that_blow_up_to_a_finite_loss_leave_the_forecast_sound(steps_per_epoch):
+    nature = Nature(rate=0.003, sharpness=0.1)
+
+    def outcome_of(trial):
+        blown = {"score": 1e12, "held_out_loss": 1e12} if trial.steps and trial.settings.lr > 0.01 else {}
+        return outcome(nature, trial).model_copy(update=blown)
+
+    advice, _ = replay(
+        outcome_of, with_current(0.002, "sgd", steps_per_epoch=steps_per_epoch), request_for(2)
+    )
+    assert 0.3 < advice.forecast.low < nature.expected(advice.recommendation) < advice.forecast.high < 4
