@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from optadvisor.catalog.search import search_priors
 from optadvisor.forecast import prior as priors
@@ -106,9 +107,15 @@ class Forecaster:
         line.rate[:] = rates
         return line
 
+    @cached_property
+    def _ended_well(self) -> NDArray[np.bool_]:
+        """A probe that ends far behind the untrained model has diverged, though its score is finite."""
+        untrained = self.evidence.untrained
+        return self.evidence.values < (math.inf if untrained is None else untrained + OTHER_SEED)
+
     def _diverged_at(self, arm: int) -> float:
         """The lowest rate that diverged, above all that ended well."""
-        own, ended_well = self.probed.arm == arm, np.isfinite(self.evidence.values)
+        own, ended_well = self.probed.arm == arm, self._ended_well
         highest = self.probed.rate[own & ended_well].max(initial=-math.inf)
         return float(self.probed.rate[own & (self.probed.rate > highest)].min(initial=math.inf))
 
@@ -134,14 +141,16 @@ class Forecaster:
     def supported(self, points: Points) -> Points:
         """Those of one arm whose rates are near some that ended well. The rest would be guesses."""
         values, untrained = self.evidence.values, self.evidence.untrained
-        ended = (self.probed.arm == points.arm[0]) & np.isfinite(values)
+        ended = (self.probed.arm == points.arm[0]) & self._ended_well
         learned = ended & (values < (math.inf if untrained is None else untrained))
         good = self.probed.take(np.flatnonzero(learned if learned.any() else ended))
         if not len(good):
             return points
         lowest = (good.rate + good.length / 2).min()  # a longer run may want less, by up to the square root
         near = (points.rate <= good.rate.max() + UNTRIED) & (points.rate >= lowest - UNTRIED)
-        return points.take(np.flatnonzero(near)) if near.any() else points
+        if near.any():
+            return points.take(np.flatnonzero(near))
+        return Points([points[0]._replace(rate=rate, shrink=0) for rate in np.unique(good.rate)])
 
     def predict(self, points: Points) -> Prediction:
         return self.posterior.predict(points)

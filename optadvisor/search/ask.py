@@ -136,8 +136,10 @@ class Search:
         owed = [0, 0] * (is_new and 0 in self._arms) + [at for at in self._unprobed if at]
         owed += self._unbracketed * (not done or done[-1].stage == 0)
         owed += [at for at in self._last_winner if at not in owed]
-        if done and done[-1].stage == 0 and len(done) <= len(STAGES) and self._is_lost:
-            again = Allowance(0, len(done[0].trials) // 2, max(trial.steps for trial in done[0].trials), 0.25)
+        if done and done[-1].stage == 0 and len(done) < len(STAGES) and self._is_lost:
+            # Either the rates were far off, or the probes too short to leave a plateau.
+            steps = min(2 * max(trial.steps for trial in done[-1].trials), self.forecaster.space.steps)
+            again = Allowance(0, len(done[0].trials) // 2, steps, STAGES[1].share)
             if widening := self._searching(again, purse, owed):
                 return widening
         first = done[-1].stage + 1 if done else 0
