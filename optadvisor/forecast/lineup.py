@@ -55,7 +55,7 @@ def _unsuited(known: Card, request: Request, profile: Profile, asked: bool) -> s
     if peak_bytes(known.id, profile) > memory_limit(request, profile):
         return TOO_LARGE
     if can.needs_matrices and not _has_hidden_matrices(profile):
-        return "the model has no hidden matrices for it to work on"
+        return "the model has no hidden matrices"
     if can.finds_own_rate and any(group.lr_scale != 1 for group in profile.groups):
         return "it needs one rate for all groups"
     if profile.complex_weights and not can.complex_weights:

@@ -49,7 +49,7 @@ def reasons(findings: Findings) -> Iterator[str]:
     if findings.overfits:
         yield "Your run looks set to overfit, and the forecast allows for that."
     if findings.settled and not is_meaningless(findings):
-        yield "The race ended with budget to spare, because more probes would not have changed the answer."
+        yield "More probes would hardly have changed the answer."
     if details := fine_print(recommended, findings.profile):
         yield details
     if recommended.loop_requirements.keys() - {"batch_size"} and findings.request.source.kind == "model_file":

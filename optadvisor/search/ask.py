@@ -18,7 +18,7 @@ from optadvisor.forecast.prior import log_epochs
 from optadvisor.request import MOST_SEED, Request
 from optadvisor.search.journal import Round
 from optadvisor.search.prober import Purse
-from optadvisor.search.stages import STAGES, Allowance, allowance, fitted
+from optadvisor.search.stages import STAGES, Allowance, allowance, fitted, searching_share
 from optadvisor.search.value import Field
 from optadvisor.search.variants import variant_of
 from optadvisor.targets.profile import Profile
@@ -139,7 +139,8 @@ class Search:
         if done and done[-1].stage == 0 and len(done) < len(STAGES) and self._is_lost:
             # Either the rates were far off, or the probes too short to leave a plateau.
             steps = min(2 * max(trial.steps for trial in done[-1].trials), self.forecaster.space.steps)
-            again = Allowance(0, len(done[0].trials) // 2, steps, STAGES[1].share)
+            share = min(STAGES[1].share, searching_share(purse, spent, self._is_contested))
+            again = Allowance(0, len(done[0].trials) // 2, steps, share)
             if widening := self._searching(again, purse, owed):
                 return widening
         first = done[-1].stage + 1 if done else 0

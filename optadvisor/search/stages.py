@@ -89,6 +89,12 @@ def _shares(runs: float, is_contested: bool) -> list[float]:
     return [*((1 - pairs) * share / sum(searching) for share in searching), pairs]
 
 
+def searching_share(purse: Purse, spent: float, is_contested: bool) -> float:
+    """Of what is left, the share that is not kept for the pairs."""
+    left = runs_left(purse)
+    return max(0, 1 - _shares(spent + left, is_contested)[-1] * (spent + left) / left) if left > 0 else 0
+
+
 def allowance(
     purse: Purse, spent: float, first: int, least_probes: int = 0, is_contested: bool = False
 ) -> Allowance | None:

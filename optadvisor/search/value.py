@@ -52,7 +52,7 @@ class Field:
         """The share of the score that knowing everything should gain over taking the leader now."""
         scores = self.forecaster.scale.unwarp(self.draws)
         return float(
-            np.median((scores[self.leader] - scores.min(0)) / np.maximum(abs(scores[self.leader]), 1e-300))
+            np.mean((scores[self.leader] - scores.min(0)) / np.maximum(abs(scores[self.leader]), 1e-300))
         )
 
     def _questions(self) -> Array:

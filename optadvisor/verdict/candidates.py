@@ -22,7 +22,7 @@ from optadvisor.verdict.result import Candidate, Edge, Exit
 from optadvisor.verdict.standings import NEAR_BEST, Standing, behavior_of, best_of
 
 MOST_PATH_POINTS = 400
-NOT_RACED = "the budget did not reach it"
+NOT_RACED = "the budget ran out first"
 
 
 def shown_score(score: float, profile: Profile) -> float | None:

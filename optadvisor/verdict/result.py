@@ -187,7 +187,9 @@ class Findings(Record):
     overfits: bool | None = None  # as the race's test found; none where it made no test
     unmeasured: Unmeasured | None = None
     doubt: str | None = None
-    settled: bool = False  # the search ended early, since more probes would have changed nothing
+    settled: bool = (
+        False  # more probes would have changed nothing, so any rounds of search that were left did not run
+    )
     longest_probe: int = 0
     baseline_seconds: float | None = None  # for the real run
     memory_limit: int | None = None  # bytes

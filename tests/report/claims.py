@@ -373,11 +373,10 @@ def overfits(race, option):
     assert race.advice.overfits and race.advice.steps > race.advice.profile.steps_per_epoch
 
 
-@claim(r"The race ended with budget to spare.+")
+@claim(r"More probes would hardly have changed the answer\.")
 def settled(race, option):
-    assert (
-        sum(seen.outcome.steps for seen in race.trials) < race.advice.request.budget.runs * race.advice.steps
-    )
+    rival = race.advice.challenger or race.advice.options[0]
+    assert race.advice.settled and abs(rival.forecast.chance_better - 0.5) > 0.2
 
 
 @claim(r"The longest probe ran (?:N of|all) your N steps\.")

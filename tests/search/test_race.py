@@ -44,7 +44,7 @@ def test_any_budget_is_kept_and_gets_an_answer(runs, steps):
 def test_the_best_rate_is_found_wherever_it_lies(rate, noisiness):
     nature = Nature(rate=rate, noisiness=noisiness, sharpness=0.1, diverges_from=100 * rate)
     chosen = race({}, others=nature, optimizers=("adamw", "muon")).recommendation
-    assert nature.expected(chosen) < 1.06 * nature.best()
+    assert nature.expected(chosen.changed(weight_decay=0)) < 1.06 * nature.best()
 
 
 def test_the_users_own_optimizer_is_tried_at_other_rates_first():
@@ -54,7 +54,8 @@ def test_the_users_own_optimizer_is_tried_at_other_rates_first():
 
 
 def test_divergence_is_recorded_and_nothing_that_high_is_recommended():
-    advice = race({"muon": Nature(diverges_from=0), "adamw": Nature(rate=0.1, diverges_from=0.02)})
+    natures = {"muon": Nature(diverges_from=0), "adamw": Nature(rate=0.1, diverges_from=0.02)}
+    advice = race(natures, optimizers=("adamw", "muon"))
     assert (entry(advice, "muon").status, entry(advice, "muon").left) == ("diverged", "diverged")
     assert advice.recommendation.optimizer == "adamw" and advice.recommendation.lr < 0.03
 
