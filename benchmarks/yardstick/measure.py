@@ -21,6 +21,7 @@ from optadvisor.trials.values import Schedule, Settings
 
 BUDGETS = (0.1, 0.3, 1, 3, 10)
 PEER_BUDGETS = (1, 3, 10)
+NO_PROBES = 1e-4  # a budget
 OPTIONS_BUDGET = 3  # at which `smallest-change` and `fastest` are retrained too
 
 
@@ -101,7 +102,8 @@ class Yardstick:
         self.results.get(lambda: self.retrained(choose(), baseline), **key)
 
     def measure_peers(self, seed, budgets):
-        self.keep_peer("prior", 0, 0, partial(peers.prior, self.arena.profile))
+        unprobed = partial(self.arena.race, NO_PROBES, 0, "default", None)
+        self.keep_peer("prior", 0, 0, lambda: peers.settings_of(unprobed().recommendation))
         if isinstance(self.arena, Real):
             found = lambda: self.own("default").changed(lr=peers.lr_find(self.arena.retrainer))  # noqa: E731
             self.keep_peer("lr_find", round(100 / self.arena.profile.steps, 3), 0, found, "default")
