@@ -172,14 +172,17 @@ class Search:
     def _searching(self, allowed: Allowance, purse: Purse, owed: Sequence[int]) -> Round | None:
         forecaster, space, seed = self.forecaster, self.forecaster.space, self.request.seed
         arms = [at for at in self._arms if space.arms[at].id not in self.decisions.dropped]
-        fidelities = [at for at in (Fidelity(allowed.steps), self._scale_model(allowed.steps)) if at]
+        scale_model = None if allowed.fills_lanes else self._scale_model(allowed.steps)
+        fidelities = [at for at in (Fidelity(allowed.steps), scale_model) if at]
         grids = (self._widening(forecaster.grid(arm, at, 2, seed)) for arm in arms for at in fidelities)
         probes = sum(grids, Points([]))
         is_timed = purse.steps == math.inf
         costs = {at: step_cost(space.arms[at].id, self.profile) if is_timed else 1 for at in arms}
         variants = self._variants(allowed)
         trials = [Trial(settings=settings, steps=allowed.steps, seed=seed) for settings in variants]
-        for point in self.field.most_telling(probes, allowed.probes - len(variants), costs, owed):
+        for point in self.field.most_telling(
+            probes, allowed.probes - len(variants), costs, owed, allowed.fills_lanes
+        ):
             share = round(math.exp(point.data), 4)
             trials.append(
                 Trial(settings=space.settings(point), steps=allowed.steps, data_fraction=share, seed=seed)

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from optadvisor.forecast.lineup import DEFAULT_BASELINE
 from optadvisor.search.prober import TIME_MARGIN, Purse
@@ -11,6 +11,8 @@ from optadvisor.trials.values import Trial
 FEWEST_STEPS = 8  # of a probe; fewer have no room for a warm-up and a decay
 MORE_PROBES = 0.35  # their number grows with this power of the budget, and their length with the rest
 EVEN_ROUND = 8  # from this many runs on, rounds are multiples of it, so that no worker of a cluster idles
+WIDE_ROUND = 24  # probes: a dozen lanes for each of two cores
+FILLS_FROM_RUNS = 30  # from here on, a last round that wide still runs over half of the real length
 CONTESTED_SHARE = 2 / 3  # the most that the pairs get. At 3x it buys one pair at full length
 
 
@@ -38,6 +40,7 @@ class Allowance:
     probes: int
     steps: int  # of each
     share: float  # of what is left
+    fills_lanes: bool = False  # so its probes should all share their batches
 
     @property
     def confirms(self) -> bool:
@@ -113,8 +116,11 @@ def allowance(
         count = _count(at, runs if is_last else runs * planned / STAGES[at].share)
         if runs >= EVEN_ROUND and not (is_last and is_contested):
             count = EVEN_ROUND * max(1, round(count / EVEN_ROUND))
+        fills_lanes = runs >= FILLS_FROM_RUNS and purse.profile.lanes > 1 and not is_last
+        if fills_lanes:  # a lane more then costs far less than a run more
+            count = max(count, WIDE_ROUND)
         if found := fitted(purse, at, count if is_last else max(count, least_probes), share):
-            return found
+            return replace(found, fills_lanes=fills_lanes)
     return None
 
 

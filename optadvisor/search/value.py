@@ -71,9 +71,12 @@ class Field:
         return differences * np.sqrt(np.concatenate(weights) / spreads)[:, None]
 
     def most_telling(
-        self, probes: Points, count: int, costs: Mapping[int, float], owed: Sequence[int] = ()
+        self, probes: Points, count: int, costs: Mapping[int, float], owed: Sequence[int], is_wide: bool
     ) -> list[Point]:
-        """Chosen one at a time, each as if those before it had run. The first come from the `owed` arms."""
+        """Chosen one at a time, each as if those before it had run. The first come from the `owed` arms.
+
+        A wide round has more lanes to fill than there are likely settings, so it takes any that might be good.
+        """
         posterior, predicted = self.forecaster.posterior, self.forecaster.predict(probes)
         variance = posterior.variance(predicted)
         told = self._questions() @ posterior.covariance(self.predicted, predicted)  # question, probe
@@ -83,7 +86,7 @@ class Field:
             alike = (probes.arm == arm) & (probes.data == data)
             behind = predicted.means[alike] - predicted.means[alike].min(0)
             chances = (behind <= NEAR * posterior.units).mean(1)
-            is_open[alike] = chances >= PLAUSIBLE * chances.max()
+            is_open[alike] = chances > 0 if is_wide else chances >= PLAUSIBLE * chances.max()
         chosen: list[Point] = []
         known: list[Array] = []
         for turn in range(count):
