@@ -130,7 +130,8 @@ class Entries:
         """How far the rate can move, with all else as it is, before the real run's forecast is clearly worse."""
         forecaster = self.judged.forecaster
         chosen = forecaster.space.point(settings)
-        if not forecaster.space.arms[chosen.arm].has_rate:
+        tried = {seen.settings.lr for seen in forecaster.probes if seen.optimizer == settings.optimizer}
+        if not forecaster.space.arms[chosen.arm].has_rate or len(tried) < 2:
             return None
         line = forecaster.supported(forecaster.line(chosen.arm, 0, forecaster.space.whole))
         others = (settings.lr * math.exp(rate - chosen.rate) for rate in line.rate)

@@ -67,7 +67,7 @@ def test_the_same_seed_gives_the_same_recommendation(cli, inline, model_file):
 
 def test_the_text_gives_the_answer_first(cli, inline):
     lines = cli("recommend", "rosenbrock", "--b", "10", "--steps", "300", "--budget", "8x").out.splitlines()
-    assert lines[0].startswith(("Use ", "Keep ")) and "steps" in lines[1]
+    assert lines[0].startswith(("Use ", "Best guess")) and "steps" in lines[1]
     assert "no hidden matrices" in lines[-1] + lines[-2]
 
 

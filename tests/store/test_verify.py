@@ -65,20 +65,20 @@ def test_bad_requests_are_refused_before_any_training(cli, raced, model_file):
     assert open_run().advice() == raced and not full_length_trials(raced.run)[0]
 
 
-# At the very end of the real run, where no probe reaches, every optimizer but the user's own loses its weights.
+# At the very end of the real run, where no probe reaches, every set-up but the user's own loses its weights.
 LATE_COLLAPSE = """
 STEPS = 200
-calls, is_own = 0, False
+calls, own = 0, None
 
 def configure_optimizers(model, steps):
-    global is_own
-    is_own = True
-    return torch.optim.SGD(model.parameters(), lr=2e-3)
+    global own
+    own = torch.optim.SGD(model.parameters(), lr=2e-3)
+    return own
 
 def compute_loss(model, batch):
     global calls
     calls += model.training
-    if calls == STEPS and model.training and not is_own:
+    if calls == STEPS and model.training and (own is None or own.param_groups[0]["lr"] > 2e-3):
         model[-1].bias.data += 100
     return nn.functional.mse_loss(model(batch[0]), batch[1])
 """
@@ -86,10 +86,10 @@ def compute_loss(model, batch):
 
 def test_advice_that_loses_at_full_length_is_withdrawn_from_later_exports(cli, model_file, tmp_path):
     first = optadvisor.recommend(model_file(LATE_COLLAPSE), budget="2x", optimizers="muon", progress=False)
-    assert (first.verdict, first.recommendation.optimizer) == ("switch", "muon")
+    assert first.verdict == "switch"
     verified = optadvisor.verify(first, progress=False)
     assert verified.confirmation.verified and verified.confirmation.wins == 0
     assert cli("export", "-o", tmp_path / "settings.json").code == 0
     exported = json.loads((tmp_path / "settings.json").read_text())
-    assert exported["recommendation"]["optimizer"] == verified.recommendation.optimizer != "muon"
+    assert exported["recommendation"]["hyperparameters"]["lr"] == verified.recommendation.lr == 2e-3
     assert "Verified at full length" in str(open_run().advice())
