@@ -69,6 +69,9 @@ def _choice(first: Candidate, findings: Findings) -> Iterator[str]:
     others = [one.forecast for one in findings.candidates if one.forecast and one != findings.baseline]
     is_ahead = all(sign * first.forecast.score <= sign * other.score for other in others)
     place = "has the best forecast" if is_ahead else "comes first, once the risk of a poor end is counted"
+    pairs = findings.confirmation
+    if not is_ahead and pairs and (pairs.optimizer, pairs.steps) == (first.optimizer, findings.steps):
+        place = "came first before the runs at full length"
     yield f"Of the {among} that were tried, {label(first, findings)} {place}."
 
 

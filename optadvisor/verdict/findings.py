@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
+import numpy as np
+
 from optadvisor.forecast.costs import memory_limit
 from optadvisor.guide.tree import consult
 from optadvisor.request import Request
@@ -14,7 +16,7 @@ from optadvisor.verdict.choice import GAIN_NEEDED
 from optadvisor.verdict.clock import Clock
 from optadvisor.verdict.decisions import Decisions
 from optadvisor.verdict.judgement import Judgement
-from optadvisor.verdict.options import Options
+from optadvisor.verdict.options import EIGHTY_PERCENT, Options
 from optadvisor.verdict.result import Confirmation, Cost, Findings
 
 
@@ -39,7 +41,10 @@ def findings_of(
     confirmation = _confirmation(judged)
     is_likely = leader and judged.has_forecast and judged.contests[leader].chance(GAIN_NEEDED) > 0.5
     steps, limit = sum(seen.outcome.steps for seen in observations), memory_limit(request, profile)
-    tie = judged.choice.tie
+    # A tie is found before the pairs at full length, which may then tell the leader from the rest.
+    tied = [judged.contests[name].ours for name in (judged.choice.tie.among if judged.choice.tie else ())]
+    lows, _, highs = np.quantile(tied, EIGHTY_PERCENT, axis=1) if tied else np.zeros((3, 1))
+    tie = judged.choice.tie if lows.max() <= highs.min() else None
     return Findings(
         run=run,
         verdict=judged.verdict,

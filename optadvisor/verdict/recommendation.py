@@ -51,9 +51,10 @@ def recommendation_of(settings: Settings, probed: Probed | None, profile: Profil
 def chosen(advice: Findings, optimizer: str | None) -> Recommendation:
     """The recommendation, or any other measured candidate's best settings."""
     wanted = optimizer and optimizer.strip().lower()
-    if wanted is None or (wanted == advice.recommendation.optimizer and advice.verdict == "switch"):
+    if wanted is None or (wanted == advice.recommendation.optimizer.lower() and advice.verdict == "switch"):
         return advice.recommendation
     measured = {entry.optimizer: entry for entry in advice.candidates if entry.status == "ok"}
+    wanted = next((name for name in measured if name.lower() == wanted), wanted)
     if wanted not in measured or (settings := measured[wanted].settings) is None:
         raise InputError(
             f"Run {advice.run} has no settings for {optimizer!r}. It measured: {', '.join(measured) or 'none'}."

@@ -249,6 +249,12 @@ def a_tie(race, option, names):
     assert max(one.forecast.low for one in tied) <= min(one.forecast.high for one in tied)
 
 
+@claim(r"Of the .+ that were tried, NAME came first before the runs at full length\.")
+def first_until_tried(race, option, name):
+    assert named(race, name) == race.advice.candidates[0]
+    assert any(seen.trial.steps == race.advice.steps for seen in trained(race, named(race, name).optimizer))
+
+
 @claim(r"NAME comes first (by a hair|because .+|on a test problem's ranks.+)\.")
 def what_broke_the_tie(race, option, name, why):
     tie, winner = race.advice.tie, named(race, name)

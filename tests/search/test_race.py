@@ -14,6 +14,7 @@ from optadvisor.search.outlook import outlook
 from optadvisor.session.verification import settings_of
 from optadvisor.targets.profile import Work
 from optadvisor.trials.values import Outcome
+from optadvisor.verdict import recommendation
 from tests.search.simulated import (
     PROFILE,
     Nature,
@@ -243,3 +244,9 @@ def test_the_fastest_option_is_verified_at_its_own_length_and_best_is_left_alone
     assert f"Verified at equal time ({steps:,} steps against 3,200)" in str(after).replace("\n", " ")
     assert after.confirmation.passed != fails
     assert (settings_of(after.options[2].recommendation) == settings) != fails
+
+
+def test_a_candidate_whose_id_has_capitals_can_be_chosen_for_export():
+    own = card("adamw").model_copy(update={"id": "pkg:AdamW8bit", "origin": "user", "family": "yours"})
+    advice = race({"muon": Nature()}, profile=changed(own_candidates=(own,)))
+    assert {recommendation.chosen(advice, name).optimizer for name in (own.id, own.id.upper())} == {own.id}
