@@ -42,9 +42,11 @@ def doubt(observations: Sequence[Observation], profile: Profile, leader: str | N
     if not trained or profile.leaks:
         return standing_doubt(profile)
     best = min(trained, key=lambda seen: seen.merit)
-    if not profile.own_score and _collapse_suffices(observations, best, profile):
-        return COLLAPSES
     gains = [gain for seen in trained if (gain := seen.outcome.gain_over_constant) is not None]
+    # After a vast first loss, as on unscaled inputs, a constant seems nearly as good as a model that beats it.
+    beats_a_constant = max(gains, default=0) > 10 * CLEARLY
+    if not profile.own_score and not beats_a_constant and _collapse_suffices(observations, best, profile):
+        return COLLAPSES
     if gains and max(gains) < CLEARLY:
         return CONSTANT
     rival = _far_ahead(trained, leader)

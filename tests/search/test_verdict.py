@@ -201,3 +201,13 @@ def test_probes_that_blow_up_to_a_finite_loss_leave_the_forecast_sound(steps_per
         outcome_of, with_current(0.002, "sgd", steps_per_epoch=steps_per_epoch), request_for(2)
     )
     assert 0.3 < advice.forecast.low < nature.expected(advice.recommendation) < advice.forecast.high < 4
+
+
+@pytest.mark.parametrize(("gain", "is_doubted"), [(0.4, False), (None, True)])
+def test_a_vast_untrained_loss_is_no_sign_of_collapse_where_probes_beat_a_constant(gain, is_doubted):
+    def outcome_of(trial):
+        changes = {"gain_over_constant": gain} if trial.steps else {"score": 300.0}
+        return outcome(Nature(), trial).model_copy(update=changes)
+
+    advice = replay(outcome_of, changed(collapsed_loss=2.0), request_for(1))[0]
+    assert (advice.unmeasured == "doubt") == is_doubted
